@@ -1,0 +1,20 @@
+"""geras finds the frail people whom diagnosis codes miss, from claims and health records."""
+
+TYPE_CHECKING = False  # Importing `typing` and the engine here would slow every `geras --help`.
+if TYPE_CHECKING:
+    from geras.api import GerasError, Records, check, explain, load, score
+
+__version__ = "0.1.0"
+__all__ = ["GerasError", "Records", "check", "explain", "load", "score"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'geras' has no attribute {name!r}")
+    from geras import api
+
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

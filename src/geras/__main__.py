@@ -1,0 +1,3 @@
+from geras.cli import main
+
+raise SystemExit(main())

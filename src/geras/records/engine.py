@@ -1,0 +1,165 @@
+"""Embedded DuckDB: offline, within a memory limit, and spilling to a private folder."""
+
+import itertools
+import json
+import os
+import re
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from geras import progress
+from geras.errors import GerasError
+from geras.records.sql import literal, quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+
+class QueryError(GerasError):
+    """A failed query. DuckDB's own words can quote patient data, so they stay in `detail`."""
+
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(
+            f"A query failed ({type(cause).__name__}). A source file may be damaged, or may have changed "
+            "while it was read.\nSet GERAS_DEBUG=1 to see the details, which may quote patient data."
+        )
+        self.detail = str(cause)
+
+
+class Engine:
+    """A connection and the scratch folder that lives as long as it does."""
+
+    def __init__(self, scratch_in: Path | None = None, memory: str | None = None) -> None:
+        if memory and not re.fullmatch(r"(?i)\d+(\.\d+)? ?[MGT]i?B", memory):
+            raise GerasError(f'"{memory}" is not an amount of memory. Write it like 800MB or 16GB.')
+        threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.scratch = Path(tempfile.mkdtemp(prefix="geras-", dir=scratch_in))
+        self._connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "enable_external_file_cache": False,
+                "temp_directory": str(self.scratch / "spill"),
+                "threads": threads,
+                "memory_limit": memory or f"{max(1200, 300 * threads)}MB",
+                # Whole-number identifiers within this many bits index an array instead of a hash table.
+                # Each thread has an array of its own, outside the memory limit.
+                "perfect_ht_threshold": max(12, 22 - threads.bit_length()),
+                # Joins run as written, with the large table first. Left to its estimates, the planner
+                # sometimes holds all the events in memory to look up a few codes.
+                "disabled_optimizers": "join_order,build_side_probe_side",
+            }
+        )
+        self.close = weakref.finalize(self, _release, self._connection, self.scratch)
+        self._numbers = itertools.count()
+        self.run("SET enable_progress_bar_print = false; SET progress_bar_time = 0")
+
+    def new_name(self, stem: str) -> str:
+        return f"{stem}_{next(self._numbers)}"
+
+    def run(self, sql: str) -> None:
+        with self._errors():
+            self._connection.execute(sql)
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        with self._errors():
+            return self._connection.execute(sql).fetchall()
+
+    def value(self, sql: str) -> Any:
+        """The first value of the first row, or None."""
+        rows = self.rows(sql)
+        return rows[0][0] if rows else None
+
+    def count(self, relation: str) -> int:
+        return int(self.value(f"SELECT count(*) FROM {relation}"))
+
+    def types(self, relation: str) -> dict[str, str]:
+        return {name: kind for name, kind, *_ in self.rows(f"DESCRIBE SELECT * FROM {relation}")}
+
+    def arrow(self, sql: str) -> "pa.Table":
+        with self._errors():
+            return self._connection.execute(sql).to_arrow_table()
+
+    def pandas(self, sql: str) -> "pd.DataFrame":
+        """The result, with whole numbers kept whole where some are missing."""
+        import pandas as pd
+        import pyarrow as pa
+
+        whole = {pa.int32(): pd.Int64Dtype(), pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+        return self.arrow(sql).to_pandas(date_as_object=False, types_mapper=whole.get)
+
+    def view(self, sql: str) -> str:
+        name = self.new_name("view")
+        self.run(f"CREATE VIEW {name} AS {sql}")
+        return name
+
+    def table(self, sql: str) -> str:
+        name = self.new_name("table")
+        self.run(f"CREATE TABLE {name} AS {sql}")
+        return name
+
+    def write_parquet(self, sql: str, path: Path) -> None:
+        self.run(f"COPY ({sql}) TO {literal(str(path))} (FORMAT parquet, USE_TMP_FILE false)")
+
+    def put(self, columns: Mapping[str, tuple[str, Sequence[str | int | None]]]) -> str:
+        """A table from Python lists, each given with its SQL type."""
+        # One JSON text per column is several times as fast as bound lists, and imports neither pandas nor Arrow.
+        unpacked = (
+            f"""unnest(from_json({literal(json.dumps(values))}, '["{kind}"]')) AS {quoted(name)}"""
+            for name, (kind, values) in columns.items()
+        )
+        return self.table(f"SELECT {', '.join(unpacked)}")
+
+    def attach(self, table: "pa.Table") -> str:
+        name = self.new_name("frame")
+        with self._errors():
+            self._connection.register(name, table)
+        return name
+
+    def step(self, text: str) -> AbstractContextManager[progress.Step]:
+        """Announce work whose progress is that of the running query."""
+        return progress.step(text, lambda: max(0.0, self._connection.query_progress()) / 100)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        if not self.close.alive:
+            raise GerasError("These records have been closed. Load them again.")
+        try:
+            yield
+        except duckdb.InterruptException:
+            raise KeyboardInterrupt from None
+        except duckdb.OutOfMemoryException:
+            raise GerasError(
+                f"geras ran out of memory, or of room in {self.scratch.parent}.\n"
+                "Free some disk space, or raise the limit with --memory, such as --memory 8GB."
+            ) from None
+        except duckdb.Error as error:
+            if "Could not write" in str(error).partition("\n")[0]:
+                raise GerasError(
+                    f"A file could not be written. Check that {self.scratch.parent} has room."
+                ) from None
+            raise QueryError(error) from (error if os.environ.get("GERAS_DEBUG") else None)
+
+
+def read_parquet(paths: Sequence[Path]) -> str:
+    """The files as one relation. DuckDB would take brackets and stars in their names for patterns."""
+    names = ", ".join(literal(exact_path(path)) for path in paths)
+    return f"read_parquet([{names}], hive_partitioning = false, union_by_name = {len(paths) > 1})"
+
+
+def exact_path(path: Path) -> str:
+    return re.sub(r"([*?[])", r"[\1]", str(path.resolve()))
+
+
+def _release(connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:
+    connection.close()  # First, because Windows cannot remove an open file.
+    shutil.rmtree(scratch, ignore_errors=True)

@@ -1,0 +1,111 @@
+"""The four tables that every source becomes, with an account of how they were read."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from geras.errors import GerasError, not_one_of
+from geras.records.engine import Engine
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SETTINGS = ("inpatient", "outpatient", "nursing", "home", "hospice", "equipment")
+SEXES = ("female", "male")
+RACES = ("white", "black", "asian", "native_american", "pacific_islander", "hispanic", "other")
+
+# Each table's columns after `person_id`, which is text or a whole number as the source has it.
+COLUMNS = {
+    "people": {
+        "birth_date": "DATE",
+        "age": "DOUBLE",  # In years, for data with no dates.
+        "sex": "VARCHAR",
+        "race": "VARCHAR",
+        "ethnicity": "VARCHAR",
+        "death_date": "DATE",
+        "site": "VARCHAR",
+    },
+    "events": {
+        "date": "DATE",
+        "system": "VARCHAR",
+        "code": "VARCHAR",
+        "setting": "VARCHAR",
+        "stay_id": "VARCHAR",
+        "admitted": "DATE",
+        "position": "INTEGER",
+        "specialty": "VARCHAR",
+        "value": "DOUBLE",
+        "unit": "VARCHAR",
+        "low": "DOUBLE",
+        "high": "DOUBLE",
+        "group": "VARCHAR",
+    },
+    "notes": {"note_id": "VARCHAR", "date": "DATE", "type": "VARCHAR", "text": "VARCHAR"},
+    "coverage": {"start": "DATE", "end": "DATE"},
+}
+# In `Records.set_aside`, the system and code of a row that could have held any diagnosis.
+UNREADABLE = "?"
+
+
+@dataclass(frozen=True)
+class FileRead:
+    name: str
+    table: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Rows of one file that share a fault."""
+
+    reason: str
+    outcome: str
+    rows: int
+    first: str  # The file, row and column of the first.
+
+
+@dataclass(repr=False)
+class Records:
+    """A source, read and checked. `geras.load` makes one, and every other call accepts it.
+
+    `relations` names each table that the source has, in the engine. `set_aside` names the rows that could
+    not be used, with `table`, `person_id`, `date`, `system`, `code` and `setting`, each empty if unknown.
+    """
+
+    engine: Engine
+    layout: str = ""
+    relations: dict[str, str] = field(default_factory=dict)
+    set_aside: str | None = None
+    id_type: str = "VARCHAR"
+    codes: dict[str, set[str]] = field(default_factory=dict)  # By system.
+    settings: set[str | None] = field(default_factory=set)  # None where rows do not say.
+    days: Counter[date] = field(default_factory=Counter)  # Events per day.
+    dated: bool = True
+    dates_shifted: bool = False  # Per person, so that no one day suits everyone.
+    cover_means: str = ""
+    paths: list[Path] = field(default_factory=list)
+    read: list[FileRead] = field(default_factory=list)
+    not_read: dict[str, str] = field(default_factory=dict)  # File, and why.
+    problems: list[Problem] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+    def to_pandas(self, table: str) -> "pd.DataFrame":
+        """`people`, `events`, `notes` or `coverage`, as geras understood it."""
+        if table not in self.relations:
+            raise GerasError(not_one_of("a table of these records", table, self.relations))
+        return self.engine.pandas(f"SELECT * FROM {self.relations[table]}")
+
+    def close(self) -> None:
+        """Remove the working copies now, rather than when Python exits."""
+        self.engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<geras.Records, {self.layout} layout: {', '.join(self.relations)}>"

@@ -1,0 +1,150 @@
+"""The rules of time: windows, index dates, age and cover."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from statistics import median
+
+from geras.records.engine import Engine
+from geras.records.sql import all_of, is_in, literal
+from geras.records.systems import DIAGNOSES
+from geras.records.tables import Records
+
+ALLOWED_GAP_DAYS = 31
+MAX_WINDOW_DAYS = 36_525
+
+
+@dataclass(frozen=True)
+class Window:
+    """A whole number of days that ends on the index date and includes it, or `lag` days before it."""
+
+    days: int
+    lag: int = 0
+
+
+@dataclass(frozen=True)
+class IndexDates:
+    """Whom to score and as of when: everyone on one `day`, or the rows of a `table`.
+
+    The table has `person_id` and `index_date`. Queries call it `i`.
+    """
+
+    description: str
+    day: date | None = None
+    table: str | None = None
+    dated: bool = True  # Without dates, all of a person's rows are in every window.
+    scores_the_dead: bool = False
+
+    @property
+    def index_date(self) -> str:
+        return "i.index_date" if self.table else f"CAST({literal(self.day)} AS DATE)"
+
+    def join_to(self, alias: str) -> str:
+        return f"JOIN {self.table} i ON i.person_id = {alias}.person_id" if self.table else ""
+
+    def keys(self, alias: str) -> str:
+        """What tells one result row from another."""
+        return f"{alias}.person_id" + (", i.index_date" if self.table else "")
+
+    def same_row(self, left: str, right: str) -> str:
+        same_day = f" AND {left}.index_date IS NOT DISTINCT FROM {right}.index_date" if self.table else ""
+        return f"{left}.person_id = {right}.person_id{same_day}"
+
+    def holds(self, window: Window, day: str) -> str:
+        if not self.dated:
+            return "TRUE"
+        last = f"{self.index_date} - {literal(window.lag)}"
+        return f"{day} BETWEEN {last} - {window.days - 1} AND {last}"
+
+    def only(self, table: str) -> "IndexDates":
+        """The same rules for some of the same people and dates."""
+        return replace(self, day=None, table=table)
+
+
+def default_index_dates(records: Records) -> IndexDates:
+    if not records.dated:
+        return IndexDates("with each person's rows as one window, since the data have no dates", dated=False)
+    if records.dates_shifted:
+        return at_last_diagnosis(records)
+    day = last_day(records.days)
+    return IndexDates(f"as of {day}, the last day of data", day)
+
+
+def at_last_diagnosis(records: Records) -> IndexDates:
+    """Each person's own day. Many die on the day of their last discharge, and they keep their score."""
+    rows = [
+        f"SELECT person_id, CASE WHEN {is_in('system', DIAGNOSES)} THEN date END AS day "
+        f"FROM {records.relations['events']}",
+        *(f"SELECT person_id, NULL FROM {relation}" for relation in beside_events(records)),
+    ]
+    with records.engine.step("Finding each person's last diagnosis"):
+        table = records.engine.table(
+            f"SELECT person_id, max(day) AS index_date FROM ({' UNION ALL '.join(rows)}) GROUP BY person_id"
+        )
+    return IndexDates("as of each person's last diagnosis", table=table, scores_the_dead=True)
+
+
+def beside_events(records: Records) -> list[str]:
+    """The other relations that can name a person. Whoever is named anywhere keeps a row."""
+    named = [records.relations.get("people"), records.relations.get("coverage"), records.set_aside]
+    return [relation for relation in named if relation]
+
+
+def last_day(days: Mapping[date, int]) -> date:
+    """The last day of data, given the rows on each day, passing over stray late dates."""
+    total = sum(days.values())
+    kept = sorted(days)
+    past = [day for day in kept if day <= date.today()]
+    if sum(days[day] for day in past) >= total / 2:
+        kept = past
+    last, later_rows = kept[-1], 0
+    for place in range(len(kept) - 1, 0, -1):
+        later_rows += days[kept[place]]
+        if later_rows > max(total / 100, 1 if total >= 20 else 0):
+            break
+        before = kept[max(0, place - 30) : place]
+        usual_gap = (before[-1] - before[0]) / max(1, len(before) - 1)
+        if kept[place] - before[-1] > max(timedelta(14), 10 * usual_gap):
+            last = before[-1]
+    # Large data have so many mistyped dates that they leave no gap, but their days are nearly empty.
+    busy_day = median(sorted(days.values())[-max(1, len(days) // 10) :])
+    return max((day for day in kept if day <= last and days[day] >= busy_day / 200), default=last)
+
+
+def age_in_years(birth_date: str, day: str) -> str:
+    """Completed years. Someone born on 29 February gains a year on 1 March."""
+
+    def digits(value: str) -> str:
+        return f"(year({value}) * 10000 + month({value}) * 100 + day({value}))"
+
+    return f"floor(({digits(day)} - {digits(birth_date)}) / 10000.0)"
+
+
+def unbroken_cover(engine: Engine, coverage: str) -> str:
+    """Spans of cover, merged across the gaps that are allowed."""
+    order = 'PARTITION BY person_id ORDER BY start, "end" ROWS BETWEEN UNBOUNDED PRECEDING AND'
+    return engine.table(f"""
+        WITH marked AS (
+            SELECT person_id, start, "end",
+                CASE WHEN start <= max("end") OVER ({order} 1 PRECEDING) + {ALLOWED_GAP_DAYS + 1}
+                    THEN 0 ELSE 1 END AS is_first
+            FROM {coverage}),
+        numbered AS (
+            SELECT person_id, start, "end",
+                sum(is_first) OVER (PARTITION BY person_id ORDER BY start) AS span
+            FROM marked)
+        SELECT person_id, min(start) AS cover_start, max("end") AS cover_end
+        FROM numbered GROUP BY person_id, span""")
+
+
+def is_current_cover(index_date: str) -> str:
+    """Picks the one unbroken span, if any, that can cover a window ending on the index date."""
+    return f"cover_start <= {index_date} AND cover_end >= {index_date} - {ALLOWED_GAP_DAYS}"
+
+
+def is_covered(window: Window, index_date: str) -> str:
+    """Whether the current span leaves no more than the allowed gap at the window's start."""
+    first = f"{index_date} - {window.days - 1}"
+    return all_of(
+        ["cover_start IS NOT NULL", f"cover_start <= {first} + {ALLOWED_GAP_DAYS}", f"cover_end >= {first}"]
+    )
