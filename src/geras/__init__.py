@@ -2,10 +2,10 @@
 
 TYPE_CHECKING = False  # Importing `typing` and the engine here would slow every `geras --help`.
 if TYPE_CHECKING:
-    from geras.api import GerasError, Records, check, explain, load, score
+    from geras.api import GerasError, Records, check, explain, load, score, score_to_file
 
 __version__ = "0.1.0"
-__all__ = ["GerasError", "Records", "check", "explain", "load", "score"]
+__all__ = ["GerasError", "Records", "check", "explain", "load", "score", "score_to_file"]
 
 
 def __getattr__(name: str) -> object:

@@ -61,6 +61,7 @@ class Engine:
         )
         self.close = weakref.finalize(self, _release, self._connection, self.scratch)
         self._numbers = itertools.count()
+        self._created: list[str] = []
         self.run("SET enable_progress_bar_print = false; SET progress_bar_time = 0")
 
     def new_name(self, stem: str) -> str:
@@ -98,17 +99,29 @@ class Engine:
         return self.arrow(sql).to_pandas(date_as_object=False, types_mapper=whole.get)
 
     def view(self, sql: str) -> str:
-        name = self.new_name("view")
-        self.run(f"CREATE VIEW {name} AS {sql}")
-        return name
+        return self._create("view", sql)
 
     def table(self, sql: str) -> str:
-        name = self.new_name("table")
-        self.run(f"CREATE TABLE {name} AS {sql}")
+        return self._create("table", sql)
+
+    def _create(self, kind: str, sql: str) -> str:
+        name = self.new_name(kind)
+        self.run(f"CREATE {kind} {name} AS {sql}")
+        self._created.append(f"{kind} {name}")
         return name
 
-    def write_parquet(self, sql: str, path: Path) -> None:
-        self.run(f"COPY ({sql}) TO {literal(str(path))} (FORMAT parquet, USE_TMP_FILE false)")
+    @contextmanager
+    def transient(self) -> Iterator[None]:
+        """Drop whatever is created inside, so that records can be scored any number of times."""
+        before = len(self._created)
+        try:
+            yield
+        finally:
+            while len(self._created) > before:
+                self.run(f"DROP {self._created.pop()}")
+
+    def write(self, sql: str, path: Path, file_format: str = "parquet") -> None:
+        self.run(f"COPY ({sql}) TO {literal(str(path.resolve()))} (FORMAT {file_format}, USE_TMP_FILE false)")
 
     def put(self, columns: Mapping[str, tuple[str, Sequence[str | int | None]]]) -> str:
         """A table from Python lists, each given with its SQL type."""

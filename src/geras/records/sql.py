@@ -48,7 +48,7 @@ def all_of(conditions: Iterable[str]) -> str:
 
 
 def negated(condition: str) -> str:
-    return {"TRUE": "FALSE", "FALSE": "TRUE"}.get(condition, f"(NOT {condition})")
+    return {"TRUE": "FALSE", "FALSE": "TRUE"}.get(condition, f"NOT ({condition})")
 
 
 def first_that_holds(cases: Iterable[tuple[str, str]], otherwise: str = "NULL") -> str:

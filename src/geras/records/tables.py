@@ -64,6 +64,7 @@ class Problem:
     outcome: str
     rows: int
     first: str  # The file, row and column of the first.
+    is_a_loss: bool = False  # Whether something that was recorded could not be used.
 
 
 @dataclass(repr=False)
@@ -80,7 +81,9 @@ class Records:
     set_aside: str | None = None
     id_type: str = "VARCHAR"
     codes: dict[str, set[str]] = field(default_factory=dict)  # By system.
-    settings: set[str | None] = field(default_factory=set)  # None where rows do not say.
+    settings: set[str | None] = field(
+        default_factory=set
+    )  # Of diagnoses and procedures; None where unstated.
     days: Counter[date] = field(default_factory=Counter)  # Events per day.
     dated: bool = True
     dates_shifted: bool = False  # Per person, so that no one day suits everyone.

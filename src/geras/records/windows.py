@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from statistics import median
 
+from geras.errors import GerasError
 from geras.records.engine import Engine
 from geras.records.sql import all_of, is_in, literal
 from geras.records.systems import DIAGNOSES
@@ -34,6 +35,7 @@ class IndexDates:
     table: str | None = None
     dated: bool = True  # Without dates, all of a person's rows are in every window.
     scores_the_dead: bool = False
+    one_each: bool = True  # Whether no one has several index dates.
 
     @property
     def index_date(self) -> str:
@@ -66,6 +68,10 @@ def default_index_dates(records: Records) -> IndexDates:
         return IndexDates("with each person's rows as one window, since the data have no dates", dated=False)
     if records.dates_shifted:
         return at_last_diagnosis(records)
+    if not records.days:
+        raise GerasError(
+            "The events have no rows with a code, so there is no last day. Export them again, or give --as-of."
+        )
     day = last_day(records.days)
     return IndexDates(f"as of {day}, the last day of data", day)
 

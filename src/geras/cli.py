@@ -1,0 +1,115 @@
+"""The command line: parse the arguments, call the API, and print.
+
+It uses argparse because typer's import alone would add a tenth to the time of a large run.
+"""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from geras import __version__
+from geras.errors import GerasError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # A Windows console may lack a file name's letters.
+    options = vars(_parser().parse_args(arguments))
+    try:
+        print(_run(options.pop("command"), options))
+    except GerasError as error:
+        if os.environ.get("GERAS_DEBUG"):
+            raise
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. No output was changed.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def _run(command: str, options: dict[str, Any]) -> str:
+    from geras import api, progress
+
+    with progress.shown():
+        if command == "check":
+            return str(api.check(**options))
+        if command == "explain":
+            return api.explain_as_text(**options)
+        summary = api.score_to_file(**options)
+        return f"{summary}\n\nWrote {' and '.join(filter(None, [options['output'], options['report']]))}."
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="geras",
+        description="Find the frail people whom diagnosis codes miss. geras flags; it does not diagnose.",
+    )
+    parser.add_argument("--version", action="version", version=f"geras {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
+        added.add_argument("data", metavar="DATA", help="a file, a folder or a source.toml")
+        return added
+
+    check = command("check", "show what was recognised, read and set aside, and why")
+    score = command("score", "give every person their frailty and comorbidity scores")
+    score.add_argument(
+        "-o", "--output", required=True, metavar="FILE", help="the table: .csv, .parquet, .xlsx or .dta"
+    )
+    score.add_argument("--report", metavar="FILE.html", help="also write a page that describes the scores")
+    score.add_argument(
+        "--compare",
+        metavar="FILE",
+        help="your own scores, to set beside these with each difference explained",
+    )
+    explain = command("explain", "trace each point of one person's scores to their records")
+    explain.add_argument("person_id", metavar="PERSON_ID")
+    for added in (score, explain):
+        _add_scoring_options(added)
+    for added in (check, score, explain):
+        _add_reading_options(added)
+    return parser
+
+
+def _add_scoring_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what to score")
+    group.add_argument(
+        "--instrument",
+        metavar="A,B",
+        action="extend",
+        type=lambda names: [names] if os.path.isfile(names) else names.split(","),  # noqa: PTH113
+        help="by default segal, segal_race_free, kim, hfrs, va_fi, charlson and elixhauser; also charlson_quan2011, "
+        "charlson_deyo, charlson_deyo_quan2011, or your own FILE.toml",
+    )
+    group.add_argument(
+        "--as-of",
+        metavar="DATE",
+        help="a day like 2020-12-31, or last-diagnosis (default: the last day of data)",
+    )
+    group.add_argument("--index-dates", metavar="FILE", help="a table of person_id and index_date")
+    group.add_argument(
+        "--window", metavar="DAYS", type=int, help="one window in place of each instrument's own"
+    )
+    group.add_argument("--kim-tables", metavar="DIR", help="the folder of the Kim index's own look-up tables")
+
+
+def _add_reading_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("how to read")
+    group.add_argument(
+        "--date-format", metavar="FORMAT", help="for ambiguous dates: %%d/%%m/%%Y, %%m/%%d/%%Y, excel or sas"
+    )
+    group.add_argument(
+        "--cache", metavar="DIR", help="keep converted copies of slow files here, for later runs"
+    )
+    group.add_argument(
+        "--memory", metavar="SIZE", help="the engine's limit, such as 8GB, beyond which it uses the disk"
+    )
+    group.add_argument("--engine", choices=["duckdb"], default="duckdb", help=argparse.SUPPRESS)

@@ -1,0 +1,1 @@
+"""Published scores, defined as data, and the one scorer that runs them."""

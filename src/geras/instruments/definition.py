@@ -1,0 +1,270 @@
+"""An instrument as its definition file states it. docs/definitions.md describes the format."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from geras.errors import GerasError, not_one_of
+from geras.instruments.patterns import CodeLists, is_pattern, split_patterns
+from geras.records.systems import CLAIM_CODES, DIAGNOSES
+from geras.records.tables import SETTINGS
+from geras.records.windows import MAX_WINDOW_DAYS, Window
+from geras.settings import Section, read_toml
+
+FORMAT = 1
+DEFAULT = ("segal", "segal_race_free", "kim", "hfrs", "va_fi", "charlson", "elixhauser")
+TERMS = {"age_years": "birth_date", "male": "sex", "white": "race"}  # Each with the column that it needs.
+MAX_CONDITIONS = 2000
+MAX_WEIGHT = 10_000
+_FOLDER = Path(__file__).parent / "definitions"
+_LISTS = (*CLAIM_CODES, "ndc", "rxnorm", "snomed")
+_KEYS = (
+    *("format", "name", "extends", "title", "citation", "window_days", "settings", "min_age", "expects"),
+    *("intercept", "terms", "link", "divisor", "bands", "frail_from", "adapted", "conditions", "not_in_use"),
+)
+_CONDITION_KEYS = ("label", "weight", "superseded_by", "settings", "confirm", "added", *_LISTS)
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """A diagnosis outside hospital counts only if its code is also on a stay, or recurs later than this."""
+
+    recurs_after_days: int
+    long_stay_codes: CodeLists  # On a stay, these count only if it lasted `stay_days`, counting both ends.
+    stay_days: int
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str
+    label: str
+    weight: float
+    codes: CodeLists
+    added: CodeLists  # Beyond the authors' list. Counting one makes a score adapted.
+    settings: frozenset[str] | None
+    superseded_by: str | None
+    confirmation: Confirmation | None
+
+
+@dataclass(frozen=True)
+class Band:
+    name: str
+    lowest: float | None  # None for the first band.
+    includes_lowest: bool
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    title: str
+    citation: str
+    window: Window
+    settings: frozenset[str] | None  # None for all.
+    min_age: int | None
+    expects: tuple[str, ...]  # Settings and code systems without which data are unlike the authors'.
+    intercept: float
+    terms: Mapping[str, float]
+    logistic: bool
+    divisor: float
+    bands: tuple[Band, ...]
+    frail_from: str | None  # The first band that counts as frail.
+    adapted: Mapping[str, str]  # Why a score is adapted: "always", or for a window that holds a code system.
+    conditions: tuple[Condition, ...]
+    not_in_use: Mapping[str, list[str]]  # Why some listed codes match no real code.
+
+    @property
+    def diagnosis_systems(self) -> set[str]:
+        """The kinds of diagnosis that it can read."""
+        listed = {system for condition in self.conditions for system in condition.codes}
+        return listed & {*DIAGNOSES, "snomed"}
+
+    @property
+    def fields(self) -> set[str]:
+        """The optional columns that bear on the score or its status."""
+        needed = {TERMS[term] for term in self.terms}
+        if self.min_age or "birth_date" in needed:
+            needed |= {"birth_date", "age"}
+        if any(c.settings or c.confirmation for c in self.conditions) or set(self.expects) & set(SETTINGS):
+            needed.add("setting")
+        if any(c.confirmation and c.confirmation.long_stay_codes for c in self.conditions):
+            needed.add("admitted")
+        return needed
+
+
+def built_in_names() -> list[str]:
+    return [*DEFAULT, *sorted({path.stem for path in _FOLDER.glob("*.toml")} - set(DEFAULT))]
+
+
+def find_definitions(
+    wanted: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None,
+) -> list[Definition]:
+    """Instruments by name or by the path of a definition file, in a list or separated by commas."""
+    if isinstance(wanted, str | os.PathLike):
+        wanted = [wanted] if Path(wanted).is_file() else str(wanted).split(",")
+    names = dict.fromkeys(filter(None, (str(name).strip() for name in wanted or DEFAULT)))
+    definitions = [_parse(Path(name)) if _is_path(name) else built_in(name) for name in names]
+    if not definitions:
+        raise GerasError(f"No instrument is named. The choices are: {', '.join(built_in_names())}.")
+    columns = [d.name + suffix for d in definitions for suffix in ("", "_band", "_status")]
+    if clashes := sorted(
+        {name for name in columns if columns.count(name) > 1 or name in ("person_id", "index_date")}
+    ):
+        raise GerasError(
+            f'Two columns would be called "{clashes[0]}". Give each instrument a name of its own.'
+        )
+    return definitions
+
+
+def with_window(definition: Definition, days: int | None) -> Definition:
+    if days is None or days == definition.window.days:
+        return definition
+    if not isinstance(days, int) or not 1 <= days <= MAX_WINDOW_DAYS:
+        raise GerasError(f"A window is a whole number of days from 1 to {MAX_WINDOW_DAYS}.")
+    reasons = [definition.adapted.get("always"), f"window of {days} days, not {definition.window.days}"]
+    adapted = {**definition.adapted, "always": "; ".join(filter(None, reasons))}
+    return replace(definition, window=Window(days), adapted=adapted)
+
+
+@cache
+def built_in(name: str) -> Definition:
+    return _parse(_built_in_path(name))
+
+
+def _is_path(name: str) -> bool:
+    return name.lower().endswith(".toml")
+
+
+def _built_in_path(name: str) -> Path:
+    if (key := name.lower().replace("-", "_")) not in built_in_names():
+        raise GerasError(
+            not_one_of("an instrument", name, built_in_names()) + " Or give a .toml definition file."
+        )
+    return _FOLDER / f"{key}.toml"
+
+
+def _content(path: Path, depth: int = 0) -> dict[str, Any]:
+    """A file's settings, laid over those of the definition that it extends."""
+    content = read_toml(path)
+    top = Section(content, path.name, keys=_KEYS)
+    if (top.get("format", int) or FORMAT) > FORMAT:
+        raise top.error("this definition was written for a later version of geras. Upgrade geras.")
+    top.require("name", str)
+    if not (parent := top.get("extends", str)):
+        return content
+    if depth > 10:
+        raise top.error('"extends" goes round in a circle.')
+    base = _content(path.parent / parent if _is_path(parent) else _built_in_path(parent), depth + 1)
+    changed = {"title": content["name"], "adapted": {"always": f"a variant of {base['name']}"}}
+    is_ours = path.parent == _FOLDER
+    return _overlaid(base if is_ours else _overlaid(base, changed), content)
+
+
+def _overlaid(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return base | {
+        key: _overlaid(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
+        for key, value in changes.items()
+    }
+
+
+def _parse(path: Path) -> Definition:
+    top = Section(_content(path), path.name)
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,21}", name := top.require("name", str)):
+        raise top.error('"name" heads a column, so use up to 22 lower-case letters, digits and underscores.')
+    if not 1 <= (days := top.require("window_days", int)) <= MAX_WINDOW_DAYS:
+        raise top.error(f'"window_days" must be from 1 to {MAX_WINDOW_DAYS}.')
+    if (divisor := top.get("divisor", float)) is not None and divisor <= 0:
+        raise top.error('"divisor" must be above zero.')
+    settings = frozenset(top.choices("settings", SETTINGS)) or None
+    listed = top.section("conditions")
+    if not 0 < len(listed.content) <= MAX_CONDITIONS:
+        raise top.error(f"give from 1 to {MAX_CONDITIONS} conditions, each under [conditions.its_name].")
+    conditions = tuple(_condition(listed, key, settings) for key in listed.content)
+    bands = _bands(top)
+    terms, adapted = top.section("terms", TERMS), top.section("adapted", ("always", *_LISTS))
+    reasons = {key: reason for key in adapted.content if (reason := adapted.get(key, str))}
+    if any("icd10cm" in lists and "icd10" not in lists for lists in listed.content.values()):
+        reasons.setdefault("icd10", "WHO ICD-10 codes read with ICD-10-CM lists")
+    unused = top.section("not_in_use")
+    return Definition(
+        name=name,
+        title=top.get("title", str) or name,
+        citation=" ".join((top.get("citation", str) or "").split()),
+        window=Window(days),
+        settings=settings,
+        min_age=top.get("min_age", int),
+        expects=tuple(top.choices("expects", (*SETTINGS, *_LISTS))),
+        intercept=top.get("intercept", float) or 0.0,
+        terms={term: weight for term in terms.content if (weight := terms.require(term, float))},
+        logistic=top.choice("link", ("identity", "logistic")) == "logistic",
+        divisor=divisor or 1.0,
+        bands=bands,
+        frail_from=top.choice("frail_from", [band.name for band in bands]),
+        adapted=reasons,
+        conditions=conditions,
+        not_in_use={reason: split_patterns(unused.require(reason, str)) for reason in unused.content},
+    )
+
+
+def _condition(listed: Section, name: str, settings: frozenset[str] | None) -> Condition:
+    section = listed.section(name, _CONDITION_KEYS)
+    if abs(weight := section.require("weight", float)) > MAX_WEIGHT:
+        raise section.error(f'"weight" must be within {MAX_WEIGHT} of zero.')
+    codes = _code_lists(section)
+    if not codes:
+        raise section.error(f"no codes are listed. Give them under one of: {', '.join(_LISTS)}.")
+    confirmation = None
+    if rule := section.section("confirm", ("recurs_after_days", "long_stay_codes", "stay_days")).content:
+        confirm = section.section("confirm")
+        confirmation = Confirmation(
+            confirm.require("recurs_after_days", int),
+            _code_lists(confirm.section("long_stay_codes", _LISTS)),
+            confirm.require("stay_days", int) if "long_stay_codes" in rule else 0,
+        )
+    return Condition(
+        name=name,
+        label=section.get("label", str) or name.replace("_", " "),
+        weight=weight,
+        codes=codes,
+        added=_code_lists(section.section("added", _LISTS)),
+        settings=frozenset(section.choices("settings", SETTINGS)) or settings,
+        superseded_by=section.choice("superseded_by", (other for other in listed.content if other != name)),
+        confirmation=confirmation,
+    )
+
+
+def _code_lists(section: Section) -> CodeLists:
+    lists = {}
+    for system in _LISTS:
+        if patterns := split_patterns("\n".join(section.several(system, str))):
+            for pattern in patterns:
+                if not is_pattern(pattern):
+                    raise section.error(
+                        f'"{pattern}" is not a code (4280), a prefix (I50*) or a range (E1050-E1093).'
+                    )
+            lists[system] = patterns
+    # The two forms of ICD-10 share their categories, so a list for one serves the other.
+    for system, other in (("icd10", "icd10cm"), ("icd10cm", "icd10")):
+        if other in lists:
+            lists.setdefault(system, lists[other])
+    return lists
+
+
+def _bands(top: Section) -> tuple[Band, ...]:
+    bands = []
+    for place, section in enumerate(top.sections("bands", ("name", "at_least", "above"))):
+        bounds = [section.require(key, float) for key in ("at_least", "above") if key in section.content]
+        if len(bounds) != min(place, 1):
+            raise section.error('the first band has no bound, and each later one has "at_least" or "above".')
+        bands.append(
+            Band(section.require("name", str), next(iter(bounds), None), "at_least" in section.content)
+        )
+    if any(low.lowest is not None and (high.lowest or 0) <= low.lowest for low, high in pairwise(bands)):
+        raise top.error("list the bands from the lowest to the highest.")
+    return tuple(bands)

@@ -1,0 +1,1 @@
+"""From the files that an analyst holds to the four tables."""

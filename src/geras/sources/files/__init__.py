@@ -1,0 +1,1 @@
+"""One reader of files: every format becomes a relation in the engine."""

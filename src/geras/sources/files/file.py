@@ -1,0 +1,104 @@
+"""What every format has in common: a name, a header, and rows that can be pointed at."""
+
+import gzip
+import re
+import unicodedata
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from io import BufferedIOBase
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from geras.errors import GerasError
+from geras.records.engine import Engine
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+MAX_COLUMNS = 20_000
+HEADER_WITHIN_ROWS = 50
+
+
+@lru_cache(maxsize=4096)
+def column_key(header: str) -> str:
+    """A column's name whatever its case, padding or punctuation: " Person ID" is person_id."""
+    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", header).casefold()))
+
+
+@dataclass(frozen=True)
+class Hints:
+    is_expected: Callable[[str], bool]  # Of a column key. The header is the row with most such names.
+    encoding: str | None = None
+
+    def find_header(self, rows: Sequence[Sequence[str]]) -> tuple[int, int]:
+        """The header's place among a file's first rows, and how many expected names it has."""
+        hits = [len({key for key in map(column_key, row) if self.is_expected(key)}) for row in rows]
+        return hits.index(max(hits)), max(hits)
+
+
+class File:
+    """A table in a file. `headers` gives each column's name as written, by its key."""
+
+    def __init__(self, path: Path | None, name: str, header: Sequence[str]) -> None:
+        if len(header) > MAX_COLUMNS:
+            raise GerasError(f"{name} has more than {MAX_COLUMNS:,} columns. Export only those you need.")
+        keys = [column_key(written) or f"unnamed_{place + 1}" for place, written in enumerate(header)]
+        self.path, self.name = path, name
+        self.headers = dict(zip(keys, header, strict=True))
+        self.places = {key: place for place, key in enumerate(keys)}
+        self.repeated = {key for key, times in Counter(keys).items() if times > 1}
+        self.constants: dict[str, str] = {}  # Columns that the path supplies.
+        self.date_units: dict[str, str] = {}  # What a number in a date column counts, if the format says.
+
+    def has(self, *columns: str) -> bool:
+        return all(column in self.headers for column in columns)
+
+    def row_number(self, index: int) -> int:
+        """The row as the user would find it, given its place among the data rows."""
+        return index + 1
+
+
+class SlowFile(File):
+    """A file that is converted to Parquet once, because every query would otherwise parse it again."""
+
+    path: Path
+
+    def convert(self, engine: Engine, columns: Sequence[str], target: Path) -> set[str]:
+        """Write the columns under their keys, in order. Returns the text columns that held numbers."""
+        raise NotImplementedError
+
+
+def write_batches(batches: Iterable["pa.Table"], target: Path) -> None:
+    """The first batch sets the schema, so a file with no rows gives one empty batch."""
+    import pyarrow.parquet as pq
+
+    rest = iter(batches)
+    first = next(rest)
+    with pq.ParquetWriter(target, first.schema) as writer:
+        writer.write_table(first)
+        for batch in rest:
+            writer.write_table(batch)
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+@contextmanager
+def opened(path: Path, name: str) -> Iterator[BufferedIOBase]:
+    try:
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as stream:
+            yield stream
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise damaged(name, "gzip") from None
+
+
+def damaged(name: str, kind: str) -> GerasError:
+    return GerasError(
+        f"{name} cannot be read as {kind}: it is damaged, cut short, or in another format.\n"
+        "Copy or export it again."
+    )

@@ -1,0 +1,213 @@
+"""Finds files, opens them by format, converts the slow ones once, and says where a row came from."""
+
+import hashlib
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from geras.errors import GerasError
+from geras.records.engine import Engine, read_parquet
+from geras.records.sql import literal, quoted, select_list
+from geras.sources.files.columnar import Frame, ParquetFile
+from geras.sources.files.file import File, Hints, SlowFile, is_gzipped
+from geras.sources.files.table import Table
+
+DELIMITED = (".csv", ".tsv", ".txt", ".tab", ".psv")
+JSON_LINES = (".jsonl", ".ndjson")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+STATISTICAL = (".sas7bdat", ".xpt", ".dta", ".sav", ".zsav")
+PARQUET = (".parquet", ".pq")
+MAX_FILES = 20_000
+_ROW_BITS = 40  # `_at` holds a row's index in these bits, and its file's number above them.
+_CONVERSION = 1  # Raise this when a conversion changes, so that no cached copy is reused.
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """What files must share to be read as one table."""
+
+    columns: tuple[tuple[str, str, str], ...]  # Key, expression and type.
+    date_units: tuple[tuple[str, str], ...]
+    held_numbers: frozenset[str] = frozenset()
+
+
+def suffix_of(path: Path) -> str:
+    return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
+
+
+def is_table_file(path: Path) -> bool:
+    either_way = DELIMITED + JSON_LINES + STATISTICAL
+    return suffix_of(path) in (either_way if is_gzipped(path) else either_way + WORKBOOKS + PARQUET)
+
+
+def files_below(folder: Path) -> list[Path]:
+    """Every file in a folder and its subfolders, but for what operating systems and Excel leave there."""
+    found: list[Path] = []
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX", "_temporary"))]
+        found += [Path(parent, name) for name in names if not name.startswith((".", "~$", "_SUCCESS"))]
+        if len(found) > MAX_FILES:
+            raise GerasError(f"{folder} holds more than {MAX_FILES:,} files. Give the data's own folder.")
+    return sorted(found)
+
+
+class Reader:
+    def __init__(self, engine: Engine, cache: Path | None = None) -> None:
+        self.engine = engine
+        self._cache = cache or engine.scratch
+        self._numbered: list[File] = []
+
+    def open(self, path: Path, name: str, hints: Hints) -> Sequence[File]:
+        """The tables in a file: one, or a workbook's sheets. Only their headers are read."""
+        suffix = suffix_of(path)
+        if not path.is_file():
+            raise GerasError(f"{path}: there is no such file or folder.")
+        if not is_table_file(path):
+            raise GerasError(
+                f"{name}: geras cannot read this kind of file.\n"
+                "It reads CSV and TSV (also gzipped), Parquet, JSON Lines, Excel, SAS, Stata and SPSS files."
+            )
+        # Each format's libraries are imported only when it is met.
+        if suffix in PARQUET:
+            return [ParquetFile(path, name, self.engine)]
+        if suffix in DELIMITED:
+            from geras.sources.files.delimited import DelimitedFile
+
+            return [DelimitedFile(path, name, hints)]
+        if suffix in JSON_LINES:
+            from geras.sources.files.json_lines import JsonLinesFile
+
+            return [JsonLinesFile(path, name, self.engine)]
+        if suffix in WORKBOOKS:
+            from geras.sources.files.workbook import sheets
+
+            return sheets(path, name, hints)
+        from geras.sources.files.statistical import StatisticalFile
+
+        return [StatisticalFile(path, name, suffix, self.engine, hints.encoding)]
+
+    def open_given(self, given: Any, role: str, hints: Hints) -> Sequence[File]:
+        """What a caller gave for one table: a file, a folder of parts, or a data frame."""
+        if not isinstance(given, str | os.PathLike):
+            return [Frame(given, f"the {role} table")]
+        path = Path(given)
+        if not path.is_dir():
+            return self.open(path, path.name, hints)
+        parts = [part for part in files_below(path) if is_table_file(part)]
+        if not parts:
+            raise GerasError(f"{path} holds no file that geras can read.")
+        return [f for part in parts for f in self.open(part, part.relative_to(path.parent).as_posix(), hints)]
+
+    def tables(self, files: Iterable[File], is_wanted: Callable[[str], object]) -> list[Table]:
+        """The wanted columns of the files. Parts with the same columns and types make one table."""
+        groups: dict[_Shape, list[tuple[File, Path]]] = defaultdict(list)
+        tables = []
+        for file in files:
+            columns = [column for column in file.headers if is_wanted(column)]
+            for column in file.repeated.intersection(columns):
+                raise GerasError(f'{file.name}: two columns are called "{file.headers[column]}". Rename one.')
+            if isinstance(file, Frame):
+                tables.append(self._attached(file, columns))
+            elif isinstance(file, ParquetFile):
+                groups[_parquet_shape(file, columns)].append((file, file.path))
+            elif isinstance(file, SlowFile):
+                shape, copy = self._converted(file, columns)
+                groups[shape].append((file, copy))
+        return tables + [self._table(shape, parts) for shape, parts in groups.items()]
+
+    def table(self, files: Sequence[File], is_wanted: Callable[[str], object]) -> Table:
+        first, *others = self.tables(files, is_wanted)
+        if others:
+            raise GerasError(
+                f"{first.name} and {others[0].name} are parts of one table, but differ in their columns or "
+                "types.\nExport them in the same way."
+            )
+        return first
+
+    def locate(self, at: int, column: str | None = None, with_row: bool = True) -> str:
+        file = self._numbered[at >> _ROW_BITS]
+        place = f"{file.name}, row {file.row_number(at % (1 << _ROW_BITS))}" if with_row else file.name
+        return place + (f', column "{file.headers[column].strip()}"' if column in file.headers else "")
+
+    def _table(self, shape: _Shape, parts: list[tuple[File, Path]]) -> Table:
+        files = [file for file, _ in parts]
+        columns = {key: expression for key, expression, _ in shape.columns}
+        columns["_at"] = (
+            f"((CAST(file_index AS BIGINT) + {len(self._numbered)}) << {_ROW_BITS}) + file_row_number"
+        )
+        self._numbered += files
+        return Table(
+            self.engine,
+            files[0].name + (f" and {len(files) - 1} more" if len(files) > 1 else ""),
+            self.engine.view(f"SELECT {select_list(columns)} FROM {read_parquet([p for _, p in parts])}"),
+            {key: kind for key, _, kind in shape.columns},
+            dict(shape.date_units),
+            shape.held_numbers,
+        )
+
+    def _converted(self, file: SlowFile, columns: list[str]) -> tuple[_Shape, Path]:
+        stat = file.path.stat()
+        identity = (_CONVERSION, file.path.resolve(), file.name, stat.st_size, stat.st_mtime_ns, columns)
+        copy = self._cache / f"{hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]}.parquet"
+        numbers = copy.with_suffix(".json")
+        if not (copy.exists() and numbers.exists()):
+            partial = copy.with_suffix(f".{os.getpid()}.partial")
+            try:
+                with self.engine.step(f"Converting {file.name}"):
+                    numbers.write_text(
+                        json.dumps(sorted(file.convert(self.engine, columns, partial))), "ascii"
+                    )
+                partial.replace(copy)
+            finally:
+                with suppress(OSError):
+                    partial.unlink()
+        types = self.engine.types(read_parquet([copy]))
+        return _Shape(
+            tuple((column, quoted(column), types[column]) for column in sorted(columns)),
+            tuple(sorted((c, unit) for c, unit in file.date_units.items() if c in columns)),
+            frozenset(json.loads(numbers.read_text("ascii"))),
+        ), copy
+
+    def _attached(self, frame: Frame, columns: list[str]) -> Table:
+        import numpy as np
+        import pyarrow as pa
+
+        arrow = pa.table({column: frame.column(column) for column in columns})
+        places = np.arange(arrow.num_rows, dtype=np.int64) + (len(self._numbered) << _ROW_BITS)
+        self._numbered.append(frame)
+        attached = self.engine.attach(arrow.append_column("_at", pa.array(places)))
+        local = {field.name: _local_time(field.name, field.type) for field in arrow.schema}
+        return Table(self.engine, frame.name, attached, {}).over(
+            f"SELECT {select_list(local)}, _at FROM {attached}"
+        )
+
+
+def _parquet_shape(file: ParquetFile, columns: list[str]) -> _Shape:
+    def read(key: str) -> tuple[str, str, str]:
+        written = file.headers[key]
+        if key in file.constants:
+            return key, literal(file.constants[key]), "VARCHAR"
+        if file.types[written] == "TIMESTAMP WITH TIME ZONE":
+            return key, _local_time(written, file.schema().field(written).type), "TIMESTAMP"
+        return key, quoted(written), file.types[written]
+
+    return _Shape(tuple(map(read, sorted(columns))), ())
+
+
+def _local_time(column: str, arrow_type: Any) -> str:
+    """A time on the clock of the column's own zone, so that its day does not depend on this computer's."""
+    zone = getattr(arrow_type, "tz", None)
+    if not zone:
+        return quoted(column)
+    if zone[0] in "+-":
+        return f"timezone('UTC', {quoted(column)}) + CAST({literal(zone.lstrip('+') + ':00')} AS INTERVAL)"
+    return f"timezone({literal(zone)}, {quoted(column)})"

@@ -1,0 +1,1 @@
+"""The layouts that geras knows, each a mapping onto the four tables."""

@@ -1,0 +1,90 @@
+"""From DATA, in any form, to records: find the files, recognise their layout, and read them."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from geras.errors import GerasError, not_one_of
+from geras.records.engine import Engine
+from geras.records.tables import Records
+from geras.sources import dates
+from geras.sources.assembly import Assembly
+from geras.sources.files.columnar import Frame
+from geras.sources.files.file import File, Hints
+from geras.sources.files.reader import Reader, files_below, is_table_file
+from geras.sources.layouts import medicare, mimic, native
+
+_LAYOUTS = (native, medicare, mimic)
+_HINTS = Hints(lambda column: any(layout.is_expected(column) for layout in _LAYOUTS))
+
+
+def read_records(
+    data: Any,
+    engine: Engine,
+    *,
+    fields: Collection[str] | None = None,
+    date_format: str | None = None,
+    cache: Path | None = None,
+) -> Records:
+    """`fields` names the optional columns that the job needs. Without it, everything is read."""
+    if date_format:
+        dates.check_format(date_format)
+    assembly = Assembly(Reader(engine, cache), fields, date_format)
+    assembly.records.layout = native.TITLE
+    if isinstance(data, Mapping):
+        used = _read_named_tables(data, assembly)
+    elif isinstance(data, str | os.PathLike):
+        used = _read_path(Path(data), assembly)
+    else:
+        used = _recognise([Frame(data, "the table")], assembly)
+    assembly.records.paths += [file.path for file in used if file.path]
+    return assembly.finish()
+
+
+def _read_named_tables(tables: Mapping[str, Any], assembly: Assembly) -> list[File]:
+    for name in tables.keys() - set(native.TABLES):
+        raise GerasError(not_one_of("one of the four tables", str(name), native.TABLES))
+    used: list[File] = []
+    for kind in native.TABLES:
+        if tables.get(kind) is not None:
+            used += (files := assembly.reader.open_given(tables[kind], kind, _HINTS))
+            native.read_as(kind, files, assembly)
+    return used
+
+
+def _read_path(path: Path, assembly: Assembly) -> list[File]:
+    if (path / "source.toml").is_file():
+        path /= "source.toml"
+    if path.suffix.lower() == ".toml":
+        from geras.sources.layouts import described
+
+        return described.read(path, assembly)
+    if not path.is_dir():
+        return _recognise(assembly.reader.open(path, path.name, _HINTS), assembly)
+    files: list[File] = []
+    for found in files_below(path):
+        name = found.relative_to(path).as_posix()
+        if is_table_file(found):
+            files += assembly.reader.open(found, name, _HINTS)
+        else:
+            assembly.records.not_read[name] = "not a format that geras reads"
+    if not files:
+        raise GerasError(
+            f"{path} holds no file that geras can read. Unpack any archive, or export to CSV or Parquet."
+        )
+    return _recognise(files, assembly)
+
+
+def _recognise(files: Sequence[File], assembly: Assembly) -> list[File]:
+    # A list of index dates or earlier scores has `person_id` too, so the native layout yields to the others.
+    layouts = [layout for layout in (medicare, mimic) if layout.recognises(files)] or [native]
+    if len(layouts) > 1:
+        raise GerasError(
+            "The folder holds both Medicare and MIMIC files. Give each source a folder of its own."
+        )
+    used: list[File] = layouts[0].read(files, assembly)
+    for file in files:
+        if file not in used:
+            assembly.records.not_read[file.name] = "not a table of this layout"
+    return used

@@ -1,0 +1,36 @@
+"""How a source table's columns and values correspond to one of the four tables."""
+
+from dataclasses import dataclass, field
+from datetime import date
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A column of codes. A wide table has several."""
+
+    column: str
+    version: str | None = None  # The column that flags ICD-9 or ICD-10.
+    position: int | None = None
+
+
+@dataclass(frozen=True)
+class Mapping:
+    columns: dict[str, str]  # Our column, and the source's.
+    constants: dict[str, str] = field(default_factory=dict)  # Our column, and its value in every row.
+    values: dict[str, dict[str, str]] = field(default_factory=dict)  # Our column, and the source's own codes.
+    date_format: str | None = None
+    leave_out: dict[str, str] = field(default_factory=dict)  # Why, and an SQL condition.
+
+    # For events.
+    codes: tuple[Slot, ...] = ()
+    kind: str = "diagnosis"  # What a code of no stated system is, or what a version flag is a version of.
+    change_over: date | None = None  # The first day of ICD-10, for rows with no flag.
+    codes_optional: bool = False  # Rows without a code are normal here, and their people are named elsewhere.
+    undated_reason: str | None = None  # Why the layout has rows without a date, where that is no fault.
+    marks_last_day: bool = True
+
+    # For people.
+    recency: str | None = (
+        None  # SQL text by which the latest of a person's rows wins, instead of conflicting.
+    )
+    carried: tuple[str, ...] = ()  # The user's own columns.

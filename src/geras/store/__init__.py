@@ -1,0 +1,1 @@
+"""What geras writes to disk."""

@@ -1,0 +1,117 @@
+"""Output files. Each appears whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import date
+from pathlib import Path
+
+from geras.errors import GerasError
+from geras.records.engine import Engine
+
+TABLE_FORMATS = (".csv", ".parquet", ".xlsx", ".dta")
+_EXCEL_ROWS = 1_048_575
+
+
+def checked_target(given: str | os.PathLike[str], suffixes: Collection[str]) -> Path:
+    """Refuse a bad name before the work begins, not after it."""
+    path = Path(given)
+    if path.is_dir() or path.suffix.lower() not in suffixes:
+        raise GerasError(f"{path}: give the name of a file that ends in {' or '.join(suffixes)}.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def refuse_to_overwrite(targets: Iterable[Path | None], sources: Collection[Path]) -> None:
+    for target in targets:
+        if target and target.exists() and any(target.samefile(source) for source in sources):
+            raise GerasError(
+                f"{target} is one of the inputs, and geras never writes to those. Choose another name."
+            )
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A place to write, which takes the path's place only if all goes well."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        try:
+            partial.replace(path)
+        except PermissionError:
+            raise GerasError(
+                f"{path} cannot be replaced. Close it if it is open in another program."
+            ) from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+@contextmanager
+def work_folder(output: Path) -> Iterator[Path]:
+    """A private folder beside the output. It outlives an interrupted run, so the next reuses its conversions."""
+    folder = output.with_name(f".{output.name}.geras-work")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    try:
+        yield folder
+    except Exception:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def write_table(engine: Engine, relation: str, path: Path, suffix: str) -> None:
+    with engine.step("Writing the table"):
+        if (suffix := suffix.lower()) == ".xlsx":
+            _write_workbook(engine, relation, path)
+        elif suffix == ".dta":
+            _write_stata(engine, relation, path)
+        else:
+            engine.write(f"SELECT * FROM {relation}", path, suffix[1:])
+
+
+def _with_exact_ids(engine: Engine, relation: str, largest: int) -> str:
+    """The table, with its identifiers as text if the format's numbers would round them."""
+    is_text = engine.types(relation)["person_id"] == "VARCHAR"
+    if is_text or not engine.count(f"{relation} WHERE person_id NOT BETWEEN -{largest} AND {largest}"):
+        return f"SELECT * FROM {relation}"
+    return f"SELECT * REPLACE (CAST(person_id AS VARCHAR) AS person_id) FROM {relation}"
+
+
+def _write_workbook(engine: Engine, relation: str, path: Path) -> None:
+    import xlsxwriter
+
+    if engine.count(relation) > _EXCEL_ROWS:
+        raise GerasError(
+            f"An Excel sheet holds {_EXCEL_ROWS:,} rows, and this table has more. Use .csv or .parquet."
+        )
+    table = engine.arrow(_with_exact_ids(engine, relation, 10**11 - 1))
+    options = {
+        "constant_memory": True,
+        "tmpdir": engine.scratch,
+        "default_date_format": "yyyy-mm-dd",
+        "use_zip64": True,
+    }
+    with path.open("wb") as stream, xlsxwriter.Workbook(stream, options) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.freeze_panes(1, 1)
+        sheet.set_column(0, table.num_columns - 1, 16)
+        sheet.write_row(0, 0, table.column_names, workbook.add_format({"bold": True}))
+        rows = (row.values() for batch in table.to_batches(10_000) for row in batch.to_pylist())
+        for number, row in enumerate(rows, 1):
+            for column, value in enumerate(row):
+                if isinstance(value, str):
+                    sheet.write_string(number, column, value)  # Never a formula or a link.
+                elif isinstance(value, date):
+                    sheet.write_datetime(number, column, value)
+                elif value is not None:
+                    sheet.write_number(number, column, value)
+
+
+def _write_stata(engine: Engine, relation: str, path: Path) -> None:
+    table = engine.pandas(_with_exact_ids(engine, relation, 2_000_000_000))
+    types = engine.types(relation)
+    table = table.fillna({name: "" for name, kind in types.items() if kind == "VARCHAR"})
+    days = {name: "td" for name, kind in types.items() if kind == "DATE"}
+    table.to_stata(path, version=118, write_index=False, convert_dates=days)
