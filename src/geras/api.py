@@ -103,9 +103,7 @@ def score(data: Any, instrument: Instruments = None, **options: Unpack[ScoreOpti
     return table
 
 
-def score_to_file(
-    data: Any, output: FilePath, instrument: Instruments = None, **options: Unpack[ScoreOptions]
-) -> str:
+def score_to_file(data: Any, output: FilePath, instrument: Instruments = None, **options: Unpack[ScoreOptions]) -> str:
     """Score as `score` does, but write the table without holding it in memory. Returns the summary."""
     with _plain_errors():
         target = outputs.checked_target(output, outputs.TABLE_FORMATS)
@@ -162,11 +160,7 @@ def _explanations(
     _refuse_unknown(options, ExplainOptions)
     with _prepared(data, instrument, {"setting"}, None, options) as (records, definitions, index_dates):
         is_them = f"CAST(person_id AS VARCHAR) = {literal(str(person_id).strip())}"
-        places = (
-            [index_dates.table]
-            if index_dates.table
-            else [*beside_events(records), records.relations["events"]]
-        )
+        places = [index_dates.table] if index_dates.table else [*beside_events(records), records.relations["events"]]
         day = "index_date" if index_dates.table else index_dates.index_date
         for place in places:
             rows = f"SELECT DISTINCT person_id, {day} AS index_date FROM {place} WHERE {is_them}"
@@ -184,14 +178,10 @@ def _scored(
     _refuse_unknown(options, ScoreOptions)
     target, work = output or (None, None)
     with _plain_errors(), ExitStack() as stack:
-        report = (
-            outputs.checked_target(given, (".html", ".htm")) if (given := options.get("report")) else None
-        )
+        report = outputs.checked_target(given, (".html", ".htm")) if (given := options.get("report")) else None
         compared = options.get("compare") is not None
         fields = _REPORT_FIELDS if report or compared else set()
-        records, definitions, index_dates = stack.enter_context(
-            _prepared(data, instrument, fields, work, options)
-        )
+        records, definitions, index_dates = stack.enter_context(_prepared(data, instrument, fields, work, options))
         if compared:
             names = ["score", *(definition.name for definition in definitions)]
             theirs = read_keyed(
@@ -229,15 +219,12 @@ def _prepared(
         raise GerasError("The authors' Kim tables are given, but kim is not among the instruments.")
     with _opened(data, fields.union(*(d.fields for d in definitions)), work, options) as records:
         if "events" not in records.relations:
-            raise GerasError(
-                "The data hold no diagnoses or procedures. `geras check` shows what was recognised."
-            )
+            raise GerasError("The data hold no diagnoses or procedures. `geras check` shows what was recognised.")
         if kim_tables:
             from geras.instruments.kim_tables import with_authors_tables
 
             definitions = [
-                with_authors_tables(d, Path(kim_tables), records.engine) if d.name == "kim" else d
-                for d in definitions
+                with_authors_tables(d, Path(kim_tables), records.engine) if d.name == "kim" else d for d in definitions
             ]
         yield records, definitions, _index_dates(records, as_of, options)
 
@@ -251,9 +238,7 @@ def _as_of(options: ExplainOptions) -> date | str | None:
     if (written := str(given)).lower().replace("_", "-") == "last-diagnosis":
         return "last-diagnosis"
     if not isinstance(day := read_dates([written])[written], date):
-        raise GerasError(
-            f'The as-of date "{given}" is not clear. Write it like 2020-12-31, or give last-diagnosis.'
-        )
+        raise GerasError(f'The as-of date "{given}" is not clear. Write it like 2020-12-31, or give last-diagnosis.')
     return day
 
 
@@ -263,9 +248,7 @@ def _index_dates(records: Records, as_of: date | str | None, options: ExplainOpt
         keyed = read_keyed(
             given, "index dates", records, required=["index_date"], date_format=options.get("date_format")
         )
-        several = records.engine.rows(
-            f"SELECT 1 FROM {keyed.relation} GROUP BY person_id HAVING count(*) > 1 LIMIT 1"
-        )
+        several = records.engine.rows(f"SELECT 1 FROM {keyed.relation} GROUP BY person_id HAVING count(*) > 1 LIMIT 1")
         return IndexDates(
             f"as of the dates in {keyed.name}",
             table=keyed.relation,

@@ -61,9 +61,7 @@ def _parser() -> argparse.ArgumentParser:
 
     check = command("check", "show what was recognised, read and set aside, and why")
     score = command("score", "give every person their frailty and comorbidity scores")
-    score.add_argument(
-        "-o", "--output", required=True, metavar="FILE", help="the table: .csv, .parquet, .xlsx or .dta"
-    )
+    score.add_argument("-o", "--output", required=True, metavar="FILE", help="the table: .csv, .parquet, .xlsx or .dta")
     score.add_argument("--report", metavar="FILE.html", help="also write a page that describes the scores")
     score.add_argument(
         "--compare",
@@ -95,9 +93,7 @@ def _add_scoring_options(parser: argparse.ArgumentParser) -> None:
         help="a day like 2020-12-31, or last-diagnosis (default: the last day of data)",
     )
     group.add_argument("--index-dates", metavar="FILE", help="a table of person_id and index_date")
-    group.add_argument(
-        "--window", metavar="DAYS", type=int, help="one window in place of each instrument's own"
-    )
+    group.add_argument("--window", metavar="DAYS", type=int, help="one window in place of each instrument's own")
     group.add_argument("--kim-tables", metavar="DIR", help="the folder of the Kim index's own look-up tables")
 
 
@@ -106,9 +102,7 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--date-format", metavar="FORMAT", help="for ambiguous dates: %%d/%%m/%%Y, %%m/%%d/%%Y, excel or sas"
     )
-    group.add_argument(
-        "--cache", metavar="DIR", help="keep converted copies of slow files here, for later runs"
-    )
+    group.add_argument("--cache", metavar="DIR", help="keep converted copies of slow files here, for later runs")
     group.add_argument(
         "--memory", metavar="SIZE", help="the engine's limit, such as 8GB, beyond which it uses the disk"
     )

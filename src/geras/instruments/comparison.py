@@ -48,7 +48,9 @@ def compare(scores: Scores, theirs: Keyed) -> Comparison:
     for definition in (d for d in scores.definitions if d.name in pairs):
         name, yours = definition.name, f"t.{quoted(pairs[definition.name])}"
         ours, tolerance = f"s.{quoted(name)}", _tolerance(scores.records, theirs.relation, pairs[name])
-        differing = f"SELECT s.person_id, s.index_date, {yours} AS yours FROM {both} WHERE abs({ours} - {yours}) > {tolerance}"
+        differing = (
+            f"SELECT s.person_id, s.index_date, {yours} AS yours FROM {both} WHERE abs({ours} - {yours}) > {tolerance}"
+        )
         with engine.step(f"Explaining the differences in {name}"):
             explained = _causes(scores, definition, differing, tolerance)
         joins += f" LEFT JOIN {explained} ON {scores.index_dates.only(explained).same_row('s', explained)}"
@@ -95,9 +97,7 @@ def _match(scores: Scores, theirs: Keyed) -> tuple[str, str]:
 def _tolerance(records: Records, relation: str, column: str) -> str:
     """Half of the last decimal place that the user's file has, taken to be from the second to the sixth."""
     value = quoted(column)
-    places = first_that_holds(
-        ((f"abs({value} - round({value}, {n})) < 1e-12", str(n)) for n in range(2, 6)), "6"
-    )
+    places = first_that_holds(((f"abs({value} - round({value}, {n})) < 1e-12", str(n)) for n in range(2, 6)), "6")
     most = records.engine.value(f"SELECT max({places}) FROM {relation} WHERE {value} IS NOT NULL") or 6
     return literal(0.5 * 10.0**-most + 1e-9)
 
@@ -116,9 +116,7 @@ def _causes(scores: Scores, definition: Definition, differing: str, tolerance: s
     if "age_years" in definition.terms:
         candidates["uses age in whole years"] = ours.score.replace("exact_age", "age")
     if definition.name.startswith("charlson"):
-        candidates["adds points for age"] = (
-            f"{ours.score} + least(4, greatest(0, floor(coalesce(age, 0) / 10) - 4))"
-        )
+        candidates["adds points for age"] = f"{ours.score} + least(4, greatest(0, floor(coalesce(age, 0) / 10) - 4))"
 
     def is_yours(score: str) -> str:
         return f"abs({score} - yours) <= {tolerance}"
@@ -126,9 +124,7 @@ def _causes(scores: Scores, definition: Definition, differing: str, tolerance: s
     def changed(items: list[tuple[str, float, str]]) -> str:
         """The labels of the conditions, each with its weight, that would alone account for the difference."""
         cases = (
-            first_that_holds(
-                [(all_of([held, is_yours(ours.score_of(f"total + {literal(weight)}"))]), literal(label))]
-            )
+            first_that_holds([(all_of([held, is_yours(ours.score_of(f"total + {literal(weight)}"))]), literal(label))])
             for label, weight, held in items
         )
         return f"nullif(concat_ws(', or ', {', '.join(cases)}), '')"
@@ -152,9 +148,7 @@ def _causes(scores: Scores, definition: Definition, differing: str, tolerance: s
         ("higher", literal("yours is higher, for more than one reason")),
     ]
     lower = literal("yours is lower, for more than one reason")
-    return engine.table(
-        f"SELECT person_id, index_date, {first_that_holds(causes, lower)} AS cause FROM {tried}"
-    )
+    return engine.table(f"SELECT person_id, index_date, {first_that_holds(causes, lower)} AS cause FROM {tried}")
 
 
 def _variants(definition: Definition, dated: bool) -> Iterator[tuple[str, Definition]]:
@@ -163,8 +157,7 @@ def _variants(definition: Definition, dated: bool) -> Iterator[tuple[str, Defini
 
     def with_settings(settings: frozenset[str] | None) -> Definition:
         conditions = (
-            replace(c, settings=settings) if c.settings == definition.settings else c
-            for c in definition.conditions
+            replace(c, settings=settings) if c.settings == definition.settings else c for c in definition.conditions
         )
         return replace(with_conditions(conditions), settings=settings)
 

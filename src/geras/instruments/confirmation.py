@@ -37,9 +37,7 @@ def confirmed_codes(
     on_stay = "coalesce(e.setting, '') = 'inpatient'"
     long_enough = f"(m.needs_stay = 0 OR coalesce(e.date >= e.admitted + {rule.stay_days - 1}, TRUE))"
     recurs = f"max(e.date) > min(e.date) + {rule.recurs_after_days}" if index_dates.dated else "TRUE"
-    in_scope = all_of(
-        [index_dates.holds(scope.window, "e.date"), scope.has_setting("e.setting", records.settings)]
-    )
+    in_scope = all_of([index_dates.holds(scope.window, "e.date"), scope.has_setting("e.setting", records.settings)])
     keys = index_dates.keys("e")
     return f"""
         SELECT {keys}, m.place,

@@ -78,6 +78,11 @@ class Definition:
     not_in_use: Mapping[str, list[str]]  # Why some listed codes match no real code.
 
     @property
+    def frail_bands(self) -> list[str]:
+        names = [band.name for band in self.bands]
+        return names[names.index(self.frail_from) :] if self.frail_from else []
+
+    @property
     def diagnosis_systems(self) -> set[str]:
         """The kinds of diagnosis that it can read."""
         listed = {system for condition in self.conditions for system in condition.codes}
@@ -111,12 +116,8 @@ def find_definitions(
     if not definitions:
         raise GerasError(f"No instrument is named. The choices are: {', '.join(built_in_names())}.")
     columns = [d.name + suffix for d in definitions for suffix in ("", "_band", "_status")]
-    if clashes := sorted(
-        {name for name in columns if columns.count(name) > 1 or name in ("person_id", "index_date")}
-    ):
-        raise GerasError(
-            f'Two columns would be called "{clashes[0]}". Give each instrument a name of its own.'
-        )
+    if clashes := sorted({name for name in columns if columns.count(name) > 1 or name in ("person_id", "index_date")}):
+        raise GerasError(f'Two columns would be called "{clashes[0]}". Give each instrument a name of its own.')
     return definitions
 
 
@@ -141,9 +142,7 @@ def _is_path(name: str) -> bool:
 
 def _built_in_path(name: str) -> Path:
     if (key := name.lower().replace("-", "_")) not in built_in_names():
-        raise GerasError(
-            not_one_of("an instrument", name, built_in_names()) + " Or give a .toml definition file."
-        )
+        raise GerasError(not_one_of("an instrument", name, built_in_names()) + " Or give a .toml definition file.")
     return _FOLDER / f"{key}.toml"
 
 
@@ -166,9 +165,7 @@ def _content(path: Path, depth: int = 0) -> dict[str, Any]:
 
 def _overlaid(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     return base | {
-        key: _overlaid(base[key], value)
-        if isinstance(value, dict) and isinstance(base.get(key), dict)
-        else value
+        key: _overlaid(base[key], value) if isinstance(value, dict) and isinstance(base.get(key), dict) else value
         for key, value in changes.items()
     }
 
@@ -245,9 +242,7 @@ def _code_lists(section: Section) -> CodeLists:
         if patterns := split_patterns("\n".join(section.several(system, str))):
             for pattern in patterns:
                 if not is_pattern(pattern):
-                    raise section.error(
-                        f'"{pattern}" is not a code (4280), a prefix (I50*) or a range (E1050-E1093).'
-                    )
+                    raise section.error(f'"{pattern}" is not a code (4280), a prefix (I50*) or a range (E1050-E1093).')
             lists[system] = patterns
     # The two forms of ICD-10 share their categories, so a list for one serves the other.
     for system, other in (("icd10", "icd10cm"), ("icd10cm", "icd10")):
@@ -262,9 +257,7 @@ def _bands(top: Section) -> tuple[Band, ...]:
         bounds = [section.require(key, float) for key in ("at_least", "above") if key in section.content]
         if len(bounds) != min(place, 1):
             raise section.error('the first band has no bound, and each later one has "at_least" or "above".')
-        bands.append(
-            Band(section.require("name", str), next(iter(bounds), None), "at_least" in section.content)
-        )
+        bands.append(Band(section.require("name", str), next(iter(bounds), None), "at_least" in section.content))
     if any(low.lowest is not None and (high.lowest or 0) <= low.lowest for low, high in pairwise(bands)):
         raise top.error("list the bands from the lowest to the highest.")
     return tuple(bands)

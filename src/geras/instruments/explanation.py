@@ -65,7 +65,9 @@ def explain(
     for name, formula in scorer.formulas.items():
         tracer = _Tracer(formula, facts)
         band = quoted(f"{name}_band") if formula.definition.bands else "NULL"
-        results = f"SELECT person_id, index_date, {quoted(name)}, {band}, {quoted(f'{name}_status')} FROM {scores.relation}"
+        results = (
+            f"SELECT person_id, index_date, {quoted(name)}, {band}, {quoted(f'{name}_status')} FROM {scores.relation}"
+        )
         for person, day, score, band_name, status in engine.rows(results):
             lines = [] if score is None else list(tracer.lines((person, day)))
             explanations.append(Explanation(person, day, formula.definition, score, band_name, status, lines))
@@ -85,14 +87,10 @@ class _Tracer:
         found = records.engine.rows(f"SELECT person_id, index_date, [{terms}], [{counts}] FROM {facts}")
         self._facts = {(person, day): answers for person, day, *answers in found}
 
-        self._seen: dict[tuple[_Key, Any], dict[int, list[tuple[date | None, str | None]]]] = defaultdict(
-            dict
-        )
+        self._seen: dict[tuple[_Key, Any], dict[int, list[tuple[date | None, str | None]]]] = defaultdict(dict)
         places = {pair: place for place, pair in enumerate(zip(index.systems, index.codes, strict=True))}
         for scope in {item.scope for item in items}:
-            in_scope = all_of(
-                [dates.holds(scope.window, "e.date"), scope.has_setting("e.setting", records.settings)]
-            )
+            in_scope = all_of([dates.holds(scope.window, "e.date"), scope.has_setting("e.setting", records.settings)])
             for person, day, system, code, seen in records.engine.rows(
                 "SELECT e.person_id, i.index_date, system, code, list(DISTINCT (e.date, setting)) "
                 f"FROM {records.relations['events']} e {dates.join_to('e')} WHERE {in_scope} GROUP BY 1, 2, 3, 4"
@@ -129,9 +127,7 @@ class _Tracer:
         if all(patterns == ["*"] for patterns in condition.codes.values()):
             evidence = [_evidence("", "", [record for place in places for record in seen[place]])]
         else:
-            evidence = [
-                _evidence(self._index.systems[p], self._index.codes[p], seen[p]) for p in confirmed or places
-            ]
+            evidence = [_evidence(self._index.systems[p], self._index.codes[p], seen[p]) for p in confirmed or places]
         if counts:
             return Line(condition.label, condition.weight / self._definition.divisor, "", evidence)
         if condition.confirmation and not confirmed:

@@ -11,9 +11,7 @@ from geras.instruments.patterns import CodeIndex, CodeLists, Codes
 from geras.instruments.signals import Scope, Signals
 from geras.records.sql import select_list
 from geras.records.tables import SETTINGS, UNREADABLE, Records
-from geras.records.windows import IndexDates, Window, age_in_years, is_current_cover, unbroken_cover
-
-OLDEST = 120  # An age beyond this is a placeholder birth date.
+from geras.records.windows import IndexDates, Window, ages, is_current_cover, unbroken_cover
 
 
 class Facts:
@@ -33,14 +31,10 @@ class Facts:
         found = f"SELECT DISTINCT system, code FROM {self.records.set_aside} WHERE code IS NOT NULL"
         return dict(self.records.engine.rows(f"SELECT system, list(code) FROM ({found}) GROUP BY system"))
 
-    def has_set_aside(
-        self, lists: Iterable[CodeLists], window: Window, settings: Iterable[str] | None
-    ) -> str:
+    def has_set_aside(self, lists: Iterable[CodeLists], window: Window, settings: Iterable[str] | None) -> str:
         """Whether a row that could not be used might have been one of these codes in the window."""
         codes = self._aside.index.of_systems([UNREADABLE]).union(*map(self._aside.index.matching, lists))
-        return self._aside.any(
-            codes, self._aside.scope(window, None if settings is None else [*settings, None])
-        )
+        return self._aside.any(codes, self._aside.scope(window, None if settings is None else [*settings, None]))
 
     def confirmed(self, codes: Codes, scope: Scope, rule: Confirmation) -> tuple[str, str]:
         """Whether one of the codes is confirmed; and whether that is so only if a stay of unknown length was long."""
@@ -69,13 +63,11 @@ class Facts:
             return dates.same_row("i", alias) if dates.table else f"{alias}.person_id = {person}"
 
         day = dates.index_date
-        born = f"p.birth_date <= {day} AND p.birth_date > {day} - {round((OLDEST + 1) * 365.25)}"
         columns = {
             "person_id": person,
             "index_date": day,
             "is_known": is_known,
-            "age": f"CASE WHEN {born} THEN {age_in_years('p.birth_date', day)} ELSE floor(p.age) END",
-            "exact_age": f"CASE WHEN {born} THEN ({day} - p.birth_date) / 365.25 ELSE p.age END",
+            **ages("p", day),
             **{column: f"p.{column}" for column in ("sex", "race", "death_date")},
             **{word: f"coalesce(e.{word}, 0)" for word in self.events.columns},
         }
@@ -86,7 +78,7 @@ class Facts:
             columns |= {word: f"coalesce(a.{word}, 0)" for word in self._aside.columns}
         for (codes, scope, _, _), (name, rule) in self._confirmations.items():
             by_code = confirmed_codes(records, self.events.index, dates, codes, scope, rule)
-            keys = "person_id, index_date" if dates.table else "person_id"
+            keys = dates.key_names
             sureness = "max(CASE WHEN stay_unknown THEN 1 ELSE 2 END) AS sureness"
             rows += (
                 f" LEFT JOIN (SELECT {keys}, {sureness} FROM ({by_code}) WHERE confirmed GROUP BY {keys}) {name}_of "
@@ -116,9 +108,7 @@ class Facts:
         blanks = select_list({column: f"CAST(NULL AS {kind})" for column, kind in nobody.items()})
         people = records.relations.get("people")
         parts = [f"SELECT person_id, {', '.join(nobody)} FROM {people}"] if people else []
-        if others := [
-            relation for relation in (records.relations.get("coverage"), records.set_aside) if relation
-        ]:
+        if others := [relation for relation in (records.relations.get("coverage"), records.set_aside) if relation]:
             named = " UNION ALL ".join(f"SELECT person_id FROM {relation}" for relation in others)
             unlisted = f" WHERE person_id NOT IN (SELECT person_id FROM {people})" if people else ""
             parts.append(f"SELECT person_id, {blanks} FROM ({named}){unlisted} GROUP BY person_id")

@@ -39,9 +39,7 @@ class Formula:
     def scope(self, settings: Collection[str] | None) -> Scope:
         """Records of no stated setting count, unless the instrument as a whole would take other settings too."""
         takes_unstated = settings == self.definition.settings
-        return self.facts.events.scope(
-            self.definition.window, settings and [*settings, *[None] * takes_unstated]
-        )
+        return self.facts.events.scope(self.definition.window, settings and [*settings, *[None] * takes_unstated])
 
     def _item(self, condition: Condition) -> Item:
         events = self.facts.events
@@ -61,16 +59,12 @@ class Formula:
     @property
     def is_whole(self) -> bool:
         definition = self.definition
-        return (
-            self._decimals == 0 and definition.divisor == 1 and not (definition.terms or definition.logistic)
-        )
+        return self._decimals == 0 and definition.divisor == 1 and not (definition.terms or definition.logistic)
 
     @property
     def _decimals(self) -> int:
         weights = [self.definition.intercept, *(condition.weight for condition in self.definition.conditions)]
-        return min(
-            DECIMALS, max(0, *(-int(Decimal(repr(w)).normalize().as_tuple().exponent) for w in weights))
-        )
+        return min(DECIMALS, max(0, *(-int(Decimal(repr(w)).normalize().as_tuple().exponent) for w in weights)))
 
     @property
     def total(self) -> str:
@@ -78,9 +72,7 @@ class Formula:
         scale = 10**self._decimals
         weights = [(item, round(item.condition.weight * scale)) for item in self.items.values()]
         plain = [
-            (item.bit, weight)
-            for item, weight in weights
-            if item.bit and self.counts(item) == all_of([item.present])
+            (item.bit, weight) for item, weight in weights if item.bit and self.counts(item) == all_of([item.present])
         ]
         parts = [f"CAST({round(self.definition.intercept * scale)} AS BIGINT)", *weighted_sum(plain)]
         parts += [
@@ -89,16 +81,16 @@ class Formula:
             if weight and not (item.bit and self.counts(item) == all_of([item.present]))
         ]
         total = _added(parts) if scale == 1 else f"{_added(parts)} / {literal(float(scale))}"
-        return _added(
-            [total, *(f"{literal(w)} * ({TERM_VALUES[term]})" for term, w in self.definition.terms.items())]
-        )
+        return _added([total, *(f"{literal(w)} * ({TERM_VALUES[term]})" for term, w in self.definition.terms.items())])
 
     def score_of(self, total: str) -> str:
         if self.is_whole:
             return total
         if self.definition.divisor != 1:
             total = f"({total}) / {literal(self.definition.divisor)}"
-        return f"round(CAST({f'1 / (1 + exp(-({total})))' if self.definition.logistic else total} AS DOUBLE), {DECIMALS})"
+        return (
+            f"round(CAST({f'1 / (1 + exp(-({total})))' if self.definition.logistic else total} AS DOUBLE), {DECIMALS})"
+        )
 
     @property
     def score(self) -> str:

@@ -26,6 +26,11 @@ class Scores:
     def rows(self) -> int:
         return next(iter(self.statuses.values())).total()
 
+    def kinds(self, name: str) -> dict[str, int]:
+        """How many of an instrument's scores are published, adapted and missing."""
+        statuses = self.statuses[name].items()
+        return {k: sum(n for s, n in statuses if s.startswith(k)) for k in ("published", "adapted", "missing")}
+
 
 class Scorer:
     def __init__(self, records: Records, definitions: Sequence[Definition], index_dates: IndexDates) -> None:
@@ -41,9 +46,7 @@ class Scorer:
         for name, formula in self.formulas.items():
             computed |= {f"{name} score": formula.score, f"{name} code": self._statuses[name].code}
         with engine.step("Scoring"):
-            table = engine.table(
-                f"SELECT {select_list(computed)} FROM {self.rows} ORDER BY person_id, index_date"
-            )
+            table = engine.table(f"SELECT {select_list(computed)} FROM {self.rows} ORDER BY person_id, index_date")
         if not engine.count(table):
             raise GerasError("The data name no one: the files have headers but no rows. Export them again.")
 
@@ -58,9 +61,7 @@ class Scorer:
                 counts[name][status.words(number)] += rows
             columns[name] = f"CASE WHEN {status.has_score(code)} THEN {value} END"
             if definition.bands:
-                columns[f"{name}_band"] = (
-                    f"CASE WHEN {status.has_score(code)} THEN {band_of(definition, value)} END"
-                )
+                columns[f"{name}_band"] = f"CASE WHEN {status.has_score(code)} THEN {band_of(definition, value)} END"
             words = ((f"{code} = {number}", literal(status.words(number))) for number, _ in occurring)
             columns[f"{name}_status"] = first_that_holds(words)
         relation = engine.view(f"SELECT {select_list(columns)} FROM {table}")

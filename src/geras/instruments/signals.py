@@ -4,12 +4,13 @@ Each question is a bit. The distinct codes are given their bits in Python, the e
 on equality, and the bits are ORed by person.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from geras.instruments.patterns import CodeIndex, Codes
 from geras.records.engine import Engine
-from geras.records.sql import all_of, any_of, is_in, literal, select_list
+from geras.records.sql import is_in, literal
 from geras.records.windows import IndexDates, Window
 
 _WORD_BITS = 63
@@ -22,11 +23,13 @@ class Scope:
     window: Window
     settings: frozenset[str | None]
 
-    def has_setting(self, setting: str, met: Iterable[str | None]) -> str:
-        if self.settings >= set(met):
+    def has_setting(self, setting: str, met: set[str | None]) -> str:
+        if self.settings >= met:
             return "TRUE"
+        if self.settings == {None}:
+            return f"{setting} IS NULL"
         stated = is_in(setting, sorted(filter(None, self.settings)))
-        return any_of([stated, f"{setting} IS NULL" if None in self.settings else "FALSE"])
+        return f"coalesce({stated}, {None in self.settings})" if None in met else stated
 
 
 @dataclass(frozen=True)
@@ -39,40 +42,26 @@ class Bit:
         return f"({self.word} & {self.mask}) <> 0"
 
 
-@dataclass
-class _Word:
-    name: str
-    scope: Scope
-    questions: list[Codes] = field(default_factory=list)
-
-
 class Signals:
     def __init__(self, index: CodeIndex, settings: set[str | None], prefix: str) -> None:
         """`settings` are those that the records hold. Columns are named with the prefix."""
         self.index, self.settings, self._prefix = index, settings, prefix
-        self._words: list[_Word] = []
         self._bits: dict[tuple[Scope, Codes], Bit] = {}
 
     @property
     def columns(self) -> list[str]:
-        return [word.name for word in self._words]
+        return list(dict.fromkeys(bit.word for bit in self._bits.values()))
 
     def scope(self, window: Window, settings: Iterable[str | None] | None = None) -> Scope:
-        return Scope(
-            window, frozenset(self.settings if settings is None else self.settings.intersection(settings))
-        )
+        held = self.settings if settings is None else self.settings.intersection(settings)
+        return Scope(window, frozenset(held))
 
     def bit(self, codes: Codes, scope: Scope) -> Bit | None:
         """The bit that answers a question, or None if no record could set it."""
         if not codes or not scope.settings:
             return None
-        if (scope, codes) not in self._bits:
-            word = next((w for w in self._words if w.scope == scope and len(w.questions) < _WORD_BITS), None)
-            if word is None:
-                self._words.append(word := _Word(f"{self._prefix}{len(self._words)}", scope))
-            self._bits[scope, codes] = Bit(word.name, 1 << len(word.questions))
-            word.questions.append(codes)
-        return self._bits[scope, codes]
+        word, position = divmod(len(self._bits), _WORD_BITS)
+        return self._bits.setdefault((scope, codes), Bit(f"{self._prefix}{word}", 1 << position))
 
     def any(self, codes: Codes, scope: Scope) -> str:
         bit = self.bit(codes, scope)
@@ -80,33 +69,35 @@ class Signals:
 
     def query(self, engine: Engine, events: str, index_dates: IndexDates, day: str = "e.date") -> str:
         """One row for each person in `events`, whatever their codes, with a column for each word."""
-        masks = {word.name: self._masks(word) for word in self._words}
-        answers = {
-            word.name: f"bit_or(CASE WHEN {self._holds(word.scope, index_dates, day)} THEN m.{word.name} ELSE 0 END)"
-            for word in self._words
-        }
-        keys = index_dates.keys("e")
-        join = join_codes(engine, self.index, range(len(self.index.codes)), masks) if masks else ""
-        return (
-            f"SELECT {', '.join(filter(None, [keys, select_list(answers)]))} "
-            f"FROM {events} e LEFT {join or 'JOIN (SELECT 1) m ON TRUE'} {index_dates.join_to('e')} GROUP BY {keys}"
-        )
-
-    def _holds(self, scope: Scope, index_dates: IndexDates, day: str) -> str:
-        return all_of([index_dates.holds(scope.window, day), scope.has_setting("e.setting", self.settings)])
-
-    def _masks(self, word: _Word) -> list[int]:
-        masks = [0] * len(self.index.codes)
-        for position, codes in enumerate(word.questions):
-            bit = 1 << position
+        of_codes = {word: [0] * len(self.index.codes) for word in self.columns}
+        of_scopes: dict[str, Counter[Scope]] = {word: Counter() for word in self.columns}
+        for (scope, codes), bit in self._bits.items():
+            of_scopes[bit.word][scope] += bit.mask
+            masks, mask = of_codes[bit.word], bit.mask
             for place in codes:
-                masks[place] |= bit
-        return masks
+                masks[place] |= mask
+
+        # Each test of a date or a setting is made once a row, and gives all ones or all zeros.
+        tests: dict[str, str] = {}
+
+        def where_in_scope(scope: Scope, mask: int) -> str:
+            needed = (index_dates.holds(scope.window, day), scope.has_setting("e.setting", self.settings))
+            names = [tests.setdefault(test, f"test{len(tests)}") for test in needed if test != "TRUE"]
+            return f"({' & '.join([str(mask), *names])})"
+
+        answers = [
+            f"bit_or({word} & ({' | '.join(where_in_scope(*pair) for pair in scopes.items())})) AS {word}"
+            for word, scopes in of_scopes.items()
+        ]
+        columns = [index_dates.keys("e"), *(f"m.{word}" for word in of_codes)]
+        columns += [f"-CAST({test} AS BIGINT) AS {name}" for test, name in tests.items()]
+        every_code = range(len(self.index.codes))
+        join = f"LEFT {join_codes(engine, self.index, every_code, of_codes)}" if of_codes else ""
+        rows = f"SELECT {', '.join(columns)} FROM {events} e {join} {index_dates.join_to('e')}"
+        return f"SELECT {', '.join([index_dates.key_names, *answers])} FROM ({rows}) GROUP BY {index_dates.key_names}"
 
 
-def join_codes(
-    engine: Engine, index: CodeIndex, places: Iterable[int], values: Mapping[str, list[int]]
-) -> str:
+def join_codes(engine: Engine, index: CodeIndex, places: Iterable[int], values: Mapping[str, list[int]]) -> str:
     """A join from events `e` to a table `m` of these codes, with a value of each kind for each."""
     places = list(places)
     columns = {"code": ("VARCHAR", [index.codes[place] for place in places])}
@@ -132,6 +123,5 @@ def weighted_sum(weights: Iterable[tuple[Bit, int]]) -> list[str]:
             if weight & abs(worth):
                 by_digit[bit.word, worth] = by_digit.get((bit.word, worth), 0) | bit.mask
     return [
-        f"CAST(bit_count({word} & {mask}) AS BIGINT) * {literal(worth)}"
-        for (word, worth), mask in by_digit.items()
+        f"CAST(bit_count({word} & {mask}) AS BIGINT) * {literal(worth)}" for (word, worth), mask in by_digit.items()
     ]

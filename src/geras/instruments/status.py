@@ -49,9 +49,7 @@ class Status:
     def words(self, code: int) -> str:
         if missing := code % (1 << _MISSING_BITS):
             return f"missing: {self._missing[missing - 1][1]}"
-        reasons = [
-            words for place, (_, words) in enumerate(self._adapted) if code >> (_MISSING_BITS + place) & 1
-        ]
+        reasons = [words for place, (_, words) in enumerate(self._adapted) if code >> (_MISSING_BITS + place) & 1]
         return f"adapted: {'; '.join(reasons)}" if reasons else "published"
 
     def _why_missing(self) -> Iterator[Reason]:
@@ -79,9 +77,7 @@ class Status:
         else:
             unobserved = negated(self._any(self._held if self._readable else records.codes, settings=None))
             why = "no diagnosis in the window" if self._readable else "no record in the window"
-        lost = self._facts.has_set_aside(
-            [] if self._facts.has_cover else [diagnoses], definition.window, None
-        )
+        lost = self._facts.has_set_aside([] if self._facts.has_cover else [diagnoses], definition.window, None)
         yield all_of([unobserved, lost]), f"{why}, but a row was set aside"
         yield unobserved, why
         only_foreign = [
@@ -129,8 +125,7 @@ class Status:
         for condition in definition.conditions:
             by_settings.setdefault(condition.settings, []).extend([condition.codes, condition.added])
         aside = (
-            self._facts.has_set_aside(lists, definition.window, settings)
-            for settings, lists in by_settings.items()
+            self._facts.has_set_aside(lists, definition.window, settings) for settings, lists in by_settings.items()
         )
         yield any_of(aside), _SET_ASIDE
 

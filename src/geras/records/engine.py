@@ -50,6 +50,7 @@ class Engine:
                 "enable_external_file_cache": False,
                 "temp_directory": str(self.scratch / "spill"),
                 "threads": threads,
+                "async_threads": 0,  # Reading ahead costs memory, and gains nothing on a local disk.
                 "memory_limit": memory or f"{max(1200, 300 * threads)}MB",
                 # Whole-number identifiers within this many bits index an array instead of a hash table.
                 # Each thread has an array of its own, outside the memory limit.
@@ -88,7 +89,7 @@ class Engine:
 
     def arrow(self, sql: str) -> "pa.Table":
         with self._errors():
-            return self._connection.execute(sql).to_arrow_table()
+            return self._connection.sql(sql).to_arrow_table()
 
     def pandas(self, sql: str) -> "pd.DataFrame":
         """The result, with whole numbers kept whole where some are missing."""
@@ -157,9 +158,7 @@ class Engine:
             ) from None
         except duckdb.Error as error:
             if "Could not write" in str(error).partition("\n")[0]:
-                raise GerasError(
-                    f"A file could not be written. Check that {self.scratch.parent} has room."
-                ) from None
+                raise GerasError(f"A file could not be written. Check that {self.scratch.parent} has room.") from None
             raise QueryError(error) from (error if os.environ.get("GERAS_DEBUG") else None)
 
 

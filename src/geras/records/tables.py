@@ -81,9 +81,7 @@ class Records:
     set_aside: str | None = None
     id_type: str = "VARCHAR"
     codes: dict[str, set[str]] = field(default_factory=dict)  # By system.
-    settings: set[str | None] = field(
-        default_factory=set
-    )  # Of diagnoses and procedures; None where unstated.
+    settings: set[str | None] = field(default_factory=set)  # Of diagnoses and procedures; None where unstated.
     days: Counter[date] = field(default_factory=Counter)  # Events per day.
     dated: bool = True
     dates_shifted: bool = False  # Per person, so that no one day suits everyone.

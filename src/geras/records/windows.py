@@ -13,6 +13,7 @@ from geras.records.tables import Records
 
 ALLOWED_GAP_DAYS = 31
 MAX_WINDOW_DAYS = 36_525
+OLDEST = 120  # An age beyond this comes from a placeholder birth date.
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,12 @@ class IndexDates:
     def join_to(self, alias: str) -> str:
         return f"JOIN {self.table} i ON i.person_id = {alias}.person_id" if self.table else ""
 
-    def keys(self, alias: str) -> str:
+    @property
+    def key_names(self) -> str:
         """What tells one result row from another."""
+        return "person_id, index_date" if self.table else "person_id"
+
+    def keys(self, alias: str) -> str:
         return f"{alias}.person_id" + (", i.index_date" if self.table else "")
 
     def same_row(self, left: str, right: str) -> str:
@@ -117,13 +122,21 @@ def last_day(days: Mapping[date, int]) -> date:
     return max((day for day in kept if day <= last and days[day] >= busy_day / 200), default=last)
 
 
-def age_in_years(birth_date: str, day: str) -> str:
-    """Completed years. Someone born on 29 February gains a year on 1 March."""
+def ages(people: str, day: str) -> dict[str, str]:
+    """The SQL of `age` in completed years and of `exact_age`, given the alias of a people table.
+
+    Someone born on 29 February gains a year on 1 March.
+    """
 
     def digits(value: str) -> str:
         return f"(year({value}) * 10000 + month({value}) * 100 + day({value}))"
 
-    return f"floor(({digits(day)} - {digits(birth_date)}) / 10000.0)"
+    birth, stated = f"{people}.birth_date", f"{people}.age"
+    alive = f"{birth} <= {day} AND {birth} > {day} - {round((OLDEST + 1) * 365.25)}"
+    return {
+        "age": f"CASE WHEN {alive} THEN floor(({digits(day)} - {digits(birth)}) / 10000.0) ELSE floor({stated}) END",
+        "exact_age": f"CASE WHEN {alive} THEN ({day} - {birth}) / 365.25 ELSE {stated} END",
+    }
 
 
 def unbroken_cover(engine: Engine, coverage: str) -> str:
@@ -151,6 +164,4 @@ def is_current_cover(index_date: str) -> str:
 def is_covered(window: Window, index_date: str) -> str:
     """Whether the current span leaves no more than the allowed gap at the window's start."""
     first = f"{index_date} - {window.days - 1}"
-    return all_of(
-        ["cover_start IS NOT NULL", f"cover_start <= {first} + {ALLOWED_GAP_DAYS}", f"cover_end >= {first}"]
-    )
+    return all_of(["cover_start IS NOT NULL", f"cover_start <= {first} + {ALLOWED_GAP_DAYS}", f"cover_end >= {first}"])

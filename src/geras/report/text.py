@@ -19,12 +19,9 @@ def aligned(rows: Iterable[Sequence[object]], indent: str = "  ") -> list[str]:
     rows = list(rows)
     cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    sides = [
-        ">" if any(isinstance(cell, int) for cell in column) else "<" for column in zip(*rows, strict=True)
-    ]
+    sides = [">" if any(isinstance(cell, int) for cell in column) else "<" for column in zip(*rows, strict=True)]
     lines = (
-        "  ".join(f"{c:{side}{width}}" for c, side, width in zip(row, sides, widths, strict=True))
-        for row in cells
+        "  ".join(f"{c:{side}{width}}" for c, side, width in zip(row, sides, widths, strict=True)) for row in cells
     )
     return [(indent + line).rstrip() for line in lines]
 
@@ -39,9 +36,7 @@ def cautions(scores: Scores) -> list[str]:
     records, day = scores.records, scores.index_dates.day
     found = list(records.remarks)
     if doubtful := sum(problem.rows for problem in records.problems if problem.is_a_loss):
-        found.append(
-            f"{counted(doubtful, 'row')} could not be used in full. `geras check` says which, and why."
-        )
+        found.append(f"{counted(doubtful, 'row')} could not be used in full. `geras check` says which, and why.")
     if not (day and records.days):
         return found
     last = last_day(records.days)
@@ -56,27 +51,27 @@ def cautions(scores: Scores) -> list[str]:
     first = min(records.days)
     short = [d.name for d in scores.definitions if (day - first).days + 31 < d.window.days]
     if short and "coverage" not in records.relations:
-        found.append(
-            f"The data begin on {first}, inside the window of {', '.join(short)}, so scores may be too low."
-        )
+        found.append(f"The data begin on {first}, inside the window of {', '.join(short)}, so scores may be too low.")
     return found
 
 
+def who_was_scored(scores: Scores) -> str:
+    one_each = scores.index_dates.one_each
+    return counted(scores.rows, "person", "people") if one_each else f"{scores.rows:,} pairs of person and date"
+
+
 def score_summary(scores: Scores, comparison: "Comparison | None") -> str:
-    unit = (
-        counted(scores.rows, "person", "people")
-        if scores.index_dates.one_each
-        else counted(scores.rows, "row")
-    )
     table: list[Sequence[object]] = [("instrument", "published", "adapted", "missing", "commonest reason")]
     for name, statuses in scores.statuses.items():
-        kinds = [
-            sum(n for s, n in statuses.items() if s.startswith(kind))
-            for kind in ("published", "adapted", "missing")
-        ]
-        table.append((name, *kinds, next((s for s, _ in statuses.most_common() if s != "published"), "")))
+        table.append(
+            (
+                name,
+                *scores.kinds(name).values(),
+                next((s for s, _ in statuses.most_common() if s != "published"), ""),
+            )
+        )
     lines = [
-        f"Scored {unit} {scores.index_dates.description} ({scores.records.layout}).",
+        f"Scored {who_was_scored(scores)} {scores.index_dates.description} ({scores.records.layout}).",
         "",
         *aligned(table),
     ]
@@ -117,23 +112,18 @@ def explanation_text(explanations: Sequence["Explanation"]) -> str:
         for explanation in group:
             definition, score = explanation.definition, explanation.score
             result = (
-                "no score"
-                if score is None
-                else number(score) + (f", {explanation.band}" if explanation.band else "")
+                "no score" if score is None else number(score) + (f", {explanation.band}" if explanation.band else "")
             )
             window = f", {definition.window.days} days" if day else ""
             lines += [f"{definition.name}: {result}", f"  {definition.title}{window}; {explanation.status}"]
             for line in explanation.lines:
                 lines.append(
-                    f"  {number(line.points, signed=True):>9}  {line.label}"
-                    + (f": {line.note}" if line.note else "")
+                    f"  {number(line.points, signed=True):>9}  {line.label}" + (f": {line.note}" if line.note else "")
                 )
                 lines += [f"{'':15}{evidence_text(evidence, 4)}" for evidence in line.evidence]
             if score is not None:
                 total = sum(line.points for line in explanation.lines)
-                meaning = (
-                    f"in log-odds, a probability of {number(score)}" if definition.logistic else "in all"
-                )
+                meaning = f"in log-odds, a probability of {number(score)}" if definition.logistic else "in all"
                 lines.append(f"  {'= ' + number(total):>9}  {meaning}")
             lines.append("")
     return "\n".join(lines).rstrip()

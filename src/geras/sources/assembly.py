@@ -37,9 +37,7 @@ class _Piece:
 class Assembly:
     """`fields` limits the optional columns that are read, so that a job never stops for one it does not use."""
 
-    def __init__(
-        self, reader: Reader, fields: Collection[str] | None = None, date_format: str | None = None
-    ) -> None:
+    def __init__(self, reader: Reader, fields: Collection[str] | None = None, date_format: str | None = None) -> None:
         self.reader, self.engine = reader, reader.engine
         self.records = Records(reader.engine)
         self.date_format = date_format
@@ -68,20 +66,14 @@ class Assembly:
     def _is_read(self, field: str) -> bool:
         if field == "age" and True in self._dated:
             return False
-        return (
-            self._fields is None or field in _ALWAYS_READ or field.replace("_year", "_date") in self._fields
-        )
+        return self._fields is None or field in _ALWAYS_READ or field.replace("_year", "_date") in self._fields
 
     def without(self, table: Table, leave_out: dict[str, str]) -> Table:
         """The table less the rows that meet any condition, which are counted under its reason."""
         for reason, condition in leave_out.items():
-            rows, at = self.engine.rows(f"SELECT count(*), min(_at) FROM {table.relation} WHERE {condition}")[
-                0
-            ]
+            rows, at = self.engine.rows(f"SELECT count(*), min(_at) FROM {table.relation} WHERE {condition}")[0]
             if rows:
-                self.records.problems.append(
-                    Problem(reason, Outcome.SKIPPED.value, rows, self.reader.locate(at))
-                )
+                self.records.problems.append(Problem(reason, Outcome.SKIPPED.value, rows, self.reader.locate(at)))
                 table = table.where(f"NOT coalesce({condition}, FALSE)")
         return table
 
@@ -91,9 +83,7 @@ class Assembly:
         cleaning = Cleaning(self.reader, table, mapping, [slot.column for slot in mapping.codes])
         columns = {"person_id": cleaning.person()}
         days = None
-        if "date" in mapping.columns and cleaning.any_row(
-            f"{table.filled(mapping.columns['date'])} IS NOT NULL"
-        ):
+        if "date" in mapping.columns and cleaning.any_row(f"{table.filled(mapping.columns['date'])} IS NOT NULL"):
             days = cleaning.required_days("date")
             columns["date"] = days.sql
         codes = clean_codes(cleaning, columns.get("date"), numeric_column)
@@ -107,9 +97,7 @@ class Assembly:
             self.records.settings |= setting.met if codes.met else set()
         else:
             claims = cleaning.select({"setting": setting.sql}, is_in(codes.system, CLAIM_CODES))
-            self.records.settings.update(
-                row[0] for row in self.engine.rows(f"SELECT DISTINCT * FROM ({claims})")
-            )
+            self.records.settings.update(row[0] for row in self.engine.rows(f"SELECT DISTINCT * FROM ({claims})"))
         for system, met in codes.met.items():
             self.records.codes.setdefault(system, set()).update(met)
         if days and codes.met and mapping.marks_last_day:
@@ -133,18 +121,14 @@ class Assembly:
         columns = self._with_the_rest("people", cleaning, columns)
         if self.reads_everything:
             columns |= {name: quoted(name) for name in mapping.carried if name not in COLUMNS["people"]}
-        self._keep(
-            "people", cleaning, columns | {"_at": "_at", "_recency": mapping.recency or "NULL"}, doubtful
-        )
+        self._keep("people", cleaning, columns | {"_at": "_at", "_recency": mapping.recency or "NULL"}, doubtful)
 
     def _add_coverage(self, cleaning: Cleaning) -> None:
         person, start = cleaning.person(), cleaning.required_days("start").sql
         end = f"coalesce({cleaning.days('end', Outcome.SET_ASIDE).sql}, DATE '9999-12-31')"
         if cleaning.any_row(backwards := f"{end} < {start}"):
             column = cleaning.mapping.columns["end"]
-            cleaning.faults.append(
-                Fault(backwards, column, "cover that ends before it starts", "Correct the dates.")
-            )
+            cleaning.faults.append(Fault(backwards, column, "cover that ends before it starts", "Correct the dates."))
         self._keep("coverage", cleaning, {"person_id": person, "start": start, "end": end})
 
     def _add_notes(self, cleaning: Cleaning) -> None:
@@ -170,17 +154,13 @@ class Assembly:
         outcome, problems = cleaning.account()
         self.records.problems += problems
         usable = "TRUE" if outcome == "NULL" else f"{outcome} IS NULL"
-        self._pieces[kind].append(
-            _Piece(cleaning.table.name, self.engine.view(cleaning.select(columns, usable)))
-        )
+        self._pieces[kind].append(_Piece(cleaning.table.name, self.engine.view(cleaning.select(columns, usable))))
         if kind == "notes" or (outcome == "NULL" and doubtful == "FALSE"):
             return
         # A row with a blank code has nothing in doubt. It is listed so that its person keeps a row.
         in_doubt = negated(f"coalesce({outcome}, '') = '{Outcome.EMPTY.name}'")
         aside = {field: columns[field] for field in ("person_id", "date", "setting") if field in columns}
-        readable = all_of(
-            [f"{columns[field]} <> ''" if field in columns else "FALSE" for field in ("system", "code")]
-        )
+        readable = all_of([f"{columns[field]} <> ''" if field in columns else "FALSE" for field in ("system", "code")])
         for field in ("system", "code"):
             known = (all_of([in_doubt, readable]), columns.get(field, "NULL"))
             aside[field] = first_that_holds([known, (in_doubt, literal(UNREADABLE))])
@@ -198,9 +178,7 @@ class Assembly:
                 "Give every file of events a date column, or score them apart."
             )
         records.dated = False not in self._dated
-        types = {
-            piece: self.engine.types(piece.relation) for pieces in self._pieces.values() for piece in pieces
-        }
+        types = {piece: self.engine.types(piece.relation) for pieces in self._pieces.values() for piece in pieces}
         id_types = {columns["person_id"] for columns in types.values() if "person_id" in columns}
         fits_bigint = not id_types & {"VARCHAR", "UBIGINT", "HUGEINT", "UHUGEINT"}
         records.id_type = id_types.pop() if len(id_types) == 1 else "BIGINT" if fits_bigint else "VARCHAR"
@@ -208,21 +186,14 @@ class Assembly:
             columns = {"person_id": records.id_type} | COLUMNS.get(kind, _SET_ASIDE)
             for piece in pieces:  # The user's own columns, which are text where the parts disagree.
                 own = {
-                    c: t
-                    for c, t in types[piece].items()
-                    if c not in COLUMNS.get(kind, _SET_ASIDE) and c != "person_id"
+                    c: t for c, t in types[piece].items() if c not in COLUMNS.get(kind, _SET_ASIDE) and c != "person_id"
                 }
-                columns |= {
-                    c: t if columns.get(c, t) == t and c != "_recency" else "VARCHAR" for c, t in own.items()
-                }
+                columns |= {c: t if columns.get(c, t) == t and c != "_recency" else "VARCHAR" for c, t in own.items()}
             relation = self.engine.view(
                 " UNION ALL ".join(
                     "SELECT "
                     + select_list(
-                        {
-                            c: f"CAST({quoted(c) if c in types[p] else 'NULL'} AS {t})"
-                            for c, t in columns.items()
-                        }
+                        {c: f"CAST({quoted(c) if c in types[p] else 'NULL'} AS {t})" for c, t in columns.items()}
                     )
                     + f" FROM {p.relation}"
                     for p in pieces
@@ -246,9 +217,7 @@ class Assembly:
         for kind in ("people", "coverage"):
             if not (events and (other := self.records.relations.get(kind))):
                 continue
-            sample = self.engine.table(
-                f"SELECT DISTINCT person_id FROM (SELECT person_id FROM {events} LIMIT 5000)"
-            )
+            sample = self.engine.table(f"SELECT DISTINCT person_id FROM (SELECT person_id FROM {events} LIMIT 5000)")
             shared = f"SELECT 1 FROM {other} WHERE person_id IN (SELECT person_id FROM {{}}) LIMIT 1"
             if self.engine.rows(shared.format(sample)) or not self.engine.count(sample):
                 continue

@@ -80,14 +80,10 @@ class Cleaning:
             f"GROUP BY {', '.join(str(place + 1) for place in range(len(keys)))} LIMIT {MAX_DISTINCT + 1}"
         )
         if len(found) > MAX_DISTINCT:
-            self.stop_for_column(
-                column, f"over {MAX_DISTINCT:,} different values", "Is this the right column?"
-            )
+            self.stop_for_column(column, f"over {MAX_DISTINCT:,} different values", "Is this the right column?")
         return found
 
-    def look_up(
-        self, keys: dict[str, list[str]], **answers: tuple[str, Sequence[str | int | None]]
-    ) -> list[str]:
+    def look_up(self, keys: dict[str, list[str]], **answers: tuple[str, Sequence[str | int | None]]) -> list[str]:
         """Join answers to the rows by the keys, given as expressions with their values. Returns their SQL."""
         name = self.engine.new_name("_lookup")
         columns = {f"{name}_{place}": ("VARCHAR", values) for place, values in enumerate(keys.values())}
@@ -114,9 +110,7 @@ class Cleaning:
             limit = {"FLOAT": 2**24, "DOUBLE": 2**53}.get(self.table.types[column], 2**63 - 1)
             number = f"NOT isnan({name})" if limit < 2**60 else "TRUE"
             if self.any_row(inexact := f"{number} AND ({name} <> floor({name}) OR abs({name}) >= {limit})"):
-                self.stop(
-                    inexact, column, "an identifier stored as a number that cannot hold it exactly", remedy
-                )
+                self.stop(inexact, column, "an identifier stored as a number that cannot hold it exactly", remedy)
             value = f"TRY_CAST({name} AS BIGINT)"
         elif not self.table.is_whole(column):
             value = text = self.table.text(column)
@@ -195,7 +189,7 @@ class Cleaning:
             constant = self.mapping.constants.get(field)
             return Coded(literal(constant), {constant})
         text = self.table.text(column)
-        counts = dict(self.distinct(column, text))
+        counts = self._only_value(column) or dict(self.distinct(column, text))
         meanings = {w: spellings.meaning(field, w or "", self.mapping.values.get(field, {})) for w in counts}
         if unread := sorted(written for written, meaning in meanings.items() if meaning is None):
             self.faults.append(_unknown_values(field, column, is_in(text, unread), unread, counts, outcome))
@@ -207,15 +201,23 @@ class Cleaning:
         cases = (
             (
                 any_of(
-                    f"{text} = {literal(w)}" if w is not None else f"{text} IS NULL"
-                    for w in counts
-                    if meanings[w] == m
+                    f"{text} = {literal(w)}" if w is not None else f"{text} IS NULL" for w in counts if meanings[w] == m
                 ),
                 literal(m),
             )
             for m in sorted(filter(None, met))
         )
         return Coded(first_that_holds(cases), met)
+
+    def _only_value(self, column: str) -> dict[str, int] | None:
+        """The one value of a constant column, with its rows. Parquet can tell this without being read."""
+        if not self.table.types[column] == "VARCHAR":
+            return None
+        name = quoted(column)
+        first, last, filled, rows = self.engine.rows(
+            f"SELECT min({name}), max({name}), count({name}), count(*) FROM {self.table.relation}"
+        )[0]
+        return {first: rows} if first == last and filled == rows > 0 else None
 
     def number(self, field: str, within: tuple[int, int] | None = None) -> str:
         """A column of numbers. Results such as "<5" are common, so only one with bounds can stop a run."""
@@ -260,22 +262,13 @@ class Cleaning:
         total, *counts = self.engine.rows(f"SELECT {', '.join(tallies)} FROM {self.rows}")[0]
         found = [(f, n, condition) for f, n, condition in zip(faults, counts, conditions, strict=True) if n]
         problems = [
-            Problem(f.reason, f.outcome.value, n, self._first(rows, f.column), f.is_a_loss)
-            for f, n, rows in found
+            Problem(f.reason, f.outcome.value, n, self._first(rows, f.column), f.is_a_loss) for f, n, rows in found
         ]
-        grave = [
-            (f, problem)
-            for (f, _, _), problem in zip(found, problems, strict=True)
-            if f.limited and f.is_a_loss
-        ]
+        grave = [(f, problem) for (f, _, _), problem in zip(found, problems, strict=True) if f.limited and f.is_a_loss]
         total -= sum(n for f, n, _ in found if f.outcome is Outcome.SKIPPED)
         if sum(problem.rows for _, problem in grave) > tolerated * total:
-            raise too_many(
-                [(problem, fault.remedy) for fault, problem in grave], total if tolerated else None
-            )
-        outcomes = (
-            (f.condition, literal(f.outcome.name)) for f, _, _ in found if f.outcome is not Outcome.UNKNOWN
-        )
+            raise too_many([(problem, fault.remedy) for fault, problem in grave], total if tolerated else None)
+        outcomes = ((f.condition, literal(f.outcome.name)) for f, _, _ in found if f.outcome is not Outcome.UNKNOWN)
         return first_that_holds(outcomes), problems
 
     def _not_records(self) -> list[Fault]:
@@ -294,9 +287,7 @@ class Cleaning:
         ]
 
     def select(self, columns: dict[str, str], where: str = "TRUE") -> str:
-        return f"SELECT {select_list(columns)} FROM {self.rows}" + (
-            "" if where == "TRUE" else f" WHERE {where}"
-        )
+        return f"SELECT {select_list(columns)} FROM {self.rows}" + ("" if where == "TRUE" else f" WHERE {where}")
 
     def _first(self, condition: str, column: str | None) -> str:
         slot = "_slot" if len(self._slots) > 1 else "0"

@@ -52,9 +52,7 @@ def fold(table: Table, mapping: Mapping) -> tuple[Table, Mapping]:
     selected |= {name: f"unnest([{', '.join(items)}])" for name, items in lists.items()}
     long = table.over(f"SELECT {select_list(selected)} FROM {table.relation}")
     # The first slot stays even when empty, so that a person with no codes at all keeps a row.
-    long = long.where(
-        f"{long.filled(FOLDED_CODE)} IS NOT NULL" + ("" if mapping.codes_optional else " OR _slot = 0")
-    )
+    long = long.where(f"{long.filled(FOLDED_CODE)} IS NOT NULL" + ("" if mapping.codes_optional else " OR _slot = 0"))
     return long.stored(), replace(mapping, columns=mapping.columns | columns)
 
 
@@ -75,9 +73,7 @@ def clean_codes(cleaning: Cleaning, day: str | None, numeric_column: str | None)
     text = cleaning.table.text(column)
     stated, only_system = _stated_system(cleaning, day)
     if only_system is None:
-        pairs = [
-            (system, code) for system, code, _ in cleaning.distinct(column, stated, text, rows=cleaning.rows)
-        ]
+        pairs = [(system, code) for system, code, _ in cleaning.distinct(column, stated, text, rows=cleaning.rows)]
     else:
         pairs = [(only_system, code) for code, _ in cleaning.distinct(column, text)]
     if numeric_column and any(s in _ZEROS_MATTER and code and code[0].isdigit() for s, code in pairs):
@@ -127,22 +123,15 @@ def _stated_system(cleaning: Cleaning, day: str | None) -> tuple[str, str | None
         flag = cleaning.coded("version", Outcome.SET_ASIDE)
         possible = (possible - {None}) | {by_version[int(v)] if v else None for v in flag.met}
         if any(flag.met):
-            sources.append(
-                first_that_holds((f"{flag.sql} = '{v}'", literal(s)) for v, s in by_version.items())
-            )
+            sources.append(first_that_holds((f"{flag.sql} = '{v}'", literal(s)) for v, s in by_version.items()))
     if None in possible and day and (change_over := cleaning.mapping.change_over):
         possible |= set(by_version.values())
-        eras = (
-            (f"{day} {side} {literal(change_over)}", literal(by_version[v]))
-            for side, v in (("<", 9), (">=", 10))
-        )
+        eras = ((f"{day} {side} {literal(change_over)}", literal(by_version[v])) for side, v in (("<", 9), (">=", 10)))
         sources.append(first_that_holds(eras))
     if len(possible) <= 1:
         only = next(iter(possible), None) or ""
         return literal(only), only
-    return (
-        f"coalesce({', '.join(sources)}, '')" if None in possible or len(sources) > 1 else sources[0]
-    ), None
+    return (f"coalesce({', '.join(sources)}, '')" if None in possible or len(sources) > 1 else sources[0]), None
 
 
 def _read(system: str, written: str, kind: str) -> tuple[str, str] | int:
@@ -159,13 +148,9 @@ def _read(system: str, written: str, kind: str) -> tuple[str, str] | int:
     return _MALFORMED if system in DIAGNOSES and not has_shape(system, code) else (system, code)
 
 
-def _add_faults(
-    cleaning: Cleaning, fault: str, changed: dict[tuple[str, str], tuple[str, str] | int]
-) -> None:
+def _add_faults(cleaning: Cleaning, fault: str, changed: dict[tuple[str, str], tuple[str, str] | int]) -> None:
     column = cleaning.mapping.columns["code"]
-    state_it = (
-        "State the system: add a `system` column, or give system, version or change_over in a source.toml."
-    )
+    state_it = "State the system: add a `system` column, or give system, version or change_over in a source.toml."
     if _AMBIGUOUS in changed.values():
         # A row that is set aside anyway, such as for a misspelt system, raises no question.
         other_fault = any_of(f.condition for f in cleaning.faults)

@@ -22,9 +22,7 @@ _LAST_SAS_DAY = 2_936_549  # 9999-12-31. A SAS number beyond it counts seconds.
 _HOW = "with --date-format, or date_format in a source.toml"
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
-    spelling: number
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for spelling in (name, name[:3], name[:4])
+    spelling: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for spelling in (name, name[:3], name[:4])
 }
 _UNAMBIGUOUS = [
     re.compile(pattern, re.ASCII)
@@ -72,9 +70,7 @@ def check_format(date_format: str) -> None:
     if date_format in UNITS:
         return
     try:
-        if datetime.strptime(datetime(2001, 2, 3).strftime(date_format), date_format).date() == date(
-            2001, 2, 3
-        ):
+        if datetime.strptime(datetime(2001, 2, 3).strftime(date_format), date_format).date() == date(2001, 2, 3):
             return
     except (ValueError, re.error):
         pass

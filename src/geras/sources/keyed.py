@@ -50,15 +50,13 @@ def read_keyed(
     identifier = cleaning.person()
     columns = {"person_id": f"TRY_CAST({identifier} AS {records.id_type})"}
     if records.id_type != "VARCHAR":
-        whole = rf"regexp_full_match(CAST({identifier} AS VARCHAR), '-?\d+(\.0*)?') AND {columns['person_id']} IS NOT NULL"
+        whole = (
+            rf"regexp_full_match(CAST({identifier} AS VARCHAR), '-?\d+(\.0*)?') AND {columns['person_id']} IS NOT NULL"
+        )
         reason = "an identifier that is not a whole number, as those in the data are"
         cleaning.faults.append(Fault(f"NOT ({whole})", person, reason, "Write them as the data have them."))
     if "index_date" in names:
-        days = (
-            cleaning.required_days("index_date")
-            if required
-            else cleaning.days("index_date", Outcome.SET_ASIDE)
-        )
+        days = cleaning.required_days("index_date") if required else cleaning.days("index_date", Outcome.SET_ASIDE)
         columns["index_date"] = days.sql
     columns |= {name: cleaning.number(name, within=(-(10**9), 10**9)) for name in names if name in numbers}
     outcome, _ = cleaning.account(tolerated=0)

@@ -70,9 +70,7 @@ def _read_path(path: Path, assembly: Assembly) -> list[File]:
         else:
             assembly.records.not_read[name] = "not a format that geras reads"
     if not files:
-        raise GerasError(
-            f"{path} holds no file that geras can read. Unpack any archive, or export to CSV or Parquet."
-        )
+        raise GerasError(f"{path} holds no file that geras can read. Unpack any archive, or export to CSV or Parquet.")
     return _recognise(files, assembly)
 
 
@@ -80,9 +78,7 @@ def _recognise(files: Sequence[File], assembly: Assembly) -> list[File]:
     # A list of index dates or earlier scores has `person_id` too, so the native layout yields to the others.
     layouts = [layout for layout in (medicare, mimic) if layout.recognises(files)] or [native]
     if len(layouts) > 1:
-        raise GerasError(
-            "The folder holds both Medicare and MIMIC files. Give each source a folder of its own."
-        )
+        raise GerasError("The folder holds both Medicare and MIMIC files. Give each source a folder of its own.")
     used: list[File] = layouts[0].read(files, assembly)
     for file in files:
         if file not in used:

@@ -30,7 +30,5 @@ class Mapping:
     marks_last_day: bool = True
 
     # For people.
-    recency: str | None = (
-        None  # SQL text by which the latest of a person's rows wins, instead of conflicting.
-    )
+    recency: str | None = None  # SQL text by which the latest of a person's rows wins, instead of conflicting.
     carried: tuple[str, ...] = ()  # The user's own columns.

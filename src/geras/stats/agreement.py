@@ -10,11 +10,7 @@ def cohen_kappa(table: ArrayLike) -> float | None:
     counts = np.asarray(table, dtype=float)
     total = counts.sum()
     by_chance = counts.sum(axis=0) @ counts.sum(axis=1)
-    return (
-        None
-        if by_chance == total**2
-        else float((total * counts.trace() - by_chance) / (total**2 - by_chance))
-    )
+    return None if by_chance == total**2 else float((total * counts.trace() - by_chance) / (total**2 - by_chance))
 
 
 def spearman(first: ArrayLike, second: ArrayLike, weights: ArrayLike) -> float | None:

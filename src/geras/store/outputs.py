@@ -26,9 +26,7 @@ def checked_target(given: str | os.PathLike[str], suffixes: Collection[str]) -> 
 def refuse_to_overwrite(targets: Iterable[Path | None], sources: Collection[Path]) -> None:
     for target in targets:
         if target and target.exists() and any(target.samefile(source) for source in sources):
-            raise GerasError(
-                f"{target} is one of the inputs, and geras never writes to those. Choose another name."
-            )
+            raise GerasError(f"{target} is one of the inputs, and geras never writes to those. Choose another name.")
 
 
 @contextmanager
@@ -40,9 +38,7 @@ def staged(path: Path) -> Iterator[Path]:
         try:
             partial.replace(path)
         except PermissionError:
-            raise GerasError(
-                f"{path} cannot be replaced. Close it if it is open in another program."
-            ) from None
+            raise GerasError(f"{path} cannot be replaced. Close it if it is open in another program.") from None
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -83,9 +79,7 @@ def _write_workbook(engine: Engine, relation: str, path: Path) -> None:
     import xlsxwriter
 
     if engine.count(relation) > _EXCEL_ROWS:
-        raise GerasError(
-            f"An Excel sheet holds {_EXCEL_ROWS:,} rows, and this table has more. Use .csv or .parquet."
-        )
+        raise GerasError(f"An Excel sheet holds {_EXCEL_ROWS:,} rows, and this table has more. Use .csv or .parquet.")
     table = engine.arrow(_with_exact_ids(engine, relation, 10**11 - 1))
     options = {
         "constant_memory": True,

@@ -49,9 +49,7 @@ class Frame(File):
             self._frame = pa.table(frame)
             header = self._frame.column_names
         else:
-            raise GerasError(
-                f"{name}: give a path, or a pandas, Polars or Arrow table, not {type(frame).__name__}."
-            )
+            raise GerasError(f"{name}: give a path, or a pandas, Polars or Arrow table, not {type(frame).__name__}.")
         super().__init__(None, name, [str(written) for written in header])
 
     def column(self, key: str) -> "pa.ChunkedArray | pa.Array":

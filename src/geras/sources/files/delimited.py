@@ -48,9 +48,7 @@ class DelimitedFile(SlowFile):
         if not any(map(str.strip, lines)):
             raise GerasError(f"{name} is empty. Export it again, or remove it.")
 
-        heads = {
-            separator: list(islice(_rows(lines, separator), HEADER_WITHIN_ROWS)) for separator in SEPARATORS
-        }
+        heads = {separator: list(islice(_rows(lines, separator), HEADER_WITHIN_ROWS)) for separator in SEPARATORS}
         found = {separator: hints.find_header(rows) for separator, rows in heads.items()}
         self._separator = max(SEPARATORS, key=lambda s: (found[s][1], len(heads[s][found[s][0]])))
         self._header_row = found[self._separator][0] + 1
@@ -62,9 +60,7 @@ class DelimitedFile(SlowFile):
         super().__init__(path, name, header)
 
     def convert(self, engine: Engine, columns: Sequence[str], target: Path) -> set[str]:
-        source = (
-            self.path if self._is_plain else self._as_plain_utf8(engine.scratch / engine.new_name("text"))
-        )
+        source = self.path if self._is_plain else self._as_plain_utf8(engine.scratch / engine.new_name("text"))
         rejects = engine.new_name("rejects")
         names = ", ".join(f"'c{place}': 'VARCHAR'" for place in range(self._width))
         wanted = select_list({column: f"c{self.places[column]}" for column in columns})
@@ -102,9 +98,7 @@ class DelimitedFile(SlowFile):
             with self._text(newline=None) as text, copy.open("w", encoding="utf-8", newline="\n") as plain:
                 shutil.copyfileobj(text, plain)
         except UnicodeError:
-            raise GerasError(
-                f"{self.name} is not {self._encoding} text throughout. Save it as UTF-8."
-            ) from None
+            raise GerasError(f"{self.name} is not {self._encoding} text throughout. Save it as UTF-8.") from None
         return copy
 
     @contextmanager
@@ -115,14 +109,10 @@ class DelimitedFile(SlowFile):
     def row_number(self, index: int) -> int:
         """Counts the blank lines that the reader passed over, so that the row is the spreadsheet's."""
         with self._text(newline="", errors="replace") as text:
-            rows = enumerate(
-                islice(_rows(text, self._separator), self._header_row, None), self._header_row + 1
-            )
+            rows = enumerate(islice(_rows(text, self._separator), self._header_row, None), self._header_row + 1)
             numbers = (number for number, row in rows if len(row) >= self._width)
             recounted = min(index, _RECOUNTED_ROWS)
-            return (
-                next(islice(numbers, recounted, None), self._header_row + recounted + 1) + index - recounted
-            )
+            return next(islice(numbers, recounted, None), self._header_row + recounted + 1) + index - recounted
 
 
 def _rows(lines: Sequence[str] | io.TextIOWrapper, separator: str) -> "csv._reader":

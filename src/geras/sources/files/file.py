@@ -99,6 +99,5 @@ def opened(path: Path, name: str) -> Iterator[BufferedIOBase]:
 
 def damaged(name: str, kind: str) -> GerasError:
     return GerasError(
-        f"{name} cannot be read as {kind}: it is damaged, cut short, or in another format.\n"
-        "Copy or export it again."
+        f"{name} cannot be read as {kind}: it is damaged, cut short, or in another format.\nCopy or export it again."
     )

@@ -138,12 +138,17 @@ class Reader:
         place = f"{file.name}, row {file.row_number(at % (1 << _ROW_BITS))}" if with_row else file.name
         return place + (f', column "{file.headers[column].strip()}"' if column in file.headers else "")
 
+    def by_file(self, table: Table, value: str) -> list[tuple[File, Any, int]]:
+        """Each value that an expression takes in each file, with the first row that has it."""
+        found = self.engine.rows(
+            f"SELECT min(_at), {value} FROM {table.relation} GROUP BY _at >> {_ROW_BITS}, 2 ORDER BY 1"
+        )
+        return [(self._numbered[at >> _ROW_BITS], taken, at) for at, taken in found]
+
     def _table(self, shape: _Shape, parts: list[tuple[File, Path]]) -> Table:
         files = [file for file, _ in parts]
         columns = {key: expression for key, expression, _ in shape.columns}
-        columns["_at"] = (
-            f"((CAST(file_index AS BIGINT) + {len(self._numbered)}) << {_ROW_BITS}) + file_row_number"
-        )
+        columns["_at"] = f"((CAST(file_index AS BIGINT) + {len(self._numbered)}) << {_ROW_BITS}) + file_row_number"
         self._numbered += files
         return Table(
             self.engine,
@@ -163,9 +168,7 @@ class Reader:
             partial = copy.with_suffix(f".{os.getpid()}.partial")
             try:
                 with self.engine.step(f"Converting {file.name}"):
-                    numbers.write_text(
-                        json.dumps(sorted(file.convert(self.engine, columns, partial))), "ascii"
-                    )
+                    numbers.write_text(json.dumps(sorted(file.convert(self.engine, columns, partial))), "ascii")
                 partial.replace(copy)
             finally:
                 with suppress(OSError):
@@ -186,9 +189,7 @@ class Reader:
         self._numbered.append(frame)
         attached = self.engine.attach(arrow.append_column("_at", pa.array(places)))
         local = {field.name: _local_time(field.name, field.type) for field in arrow.schema}
-        return Table(self.engine, frame.name, attached, {}).over(
-            f"SELECT {select_list(local)}, _at FROM {attached}"
-        )
+        return Table(self.engine, frame.name, attached, {}).over(f"SELECT {select_list(local)}, _at FROM {attached}")
 
 
 def _parquet_shape(file: ParquetFile, columns: list[str]) -> _Shape:

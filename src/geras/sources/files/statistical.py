@@ -41,6 +41,8 @@ class StatisticalFile(SlowFile):
             self._source = engine.scratch / engine.new_name("unzipped")
             with opened(path, name) as stream, self._source.open("wb") as copy:
                 shutil.copyfileobj(stream, copy)
+        if suffix == ".xpt" and self._source.stat().st_size % 80:  # It states no row count, but has whole cards.
+            raise damaged(name, self._kind)
         self._meta = self._read(metadataonly=True)[1]
         super().__init__(path, name, self._meta.column_names)
         for key, written in self.headers.items():
@@ -84,13 +86,17 @@ class StatisticalFile(SlowFile):
             return
         encoding = self._encoding or self._meta.file_encoding or "cp1252"
         size = max(1, CHUNK_CELLS // len(self.headers))
-        with self._readable(), pd.read_sas(self._source, format="sas7bdat", chunksize=size) as reader:
-            reader.convert_dates = False
+        with (
+            self._readable(),
+            pd.read_sas(self._source, format="sas7bdat", chunksize=size, encoding=None) as reader,
+        ):
             for chunk in reader:
                 yield {n: chunk[n].str.decode(encoding) if _has_bytes(chunk[n]) else chunk[n] for n in names}
 
     def _array(self, name: str, values: Any) -> pa.Array:
         kind = self._meta.readstat_variable_types[name]
+        if getattr(values, "dtype", None) is not None and values.dtype.kind == "M":  # pandas has read the dates.
+            return pa.array(values, pa.timestamp("ms"))
         if kind == "string":
             return pa.array(values, pa.string(), from_pandas=True)
         if labels := self._meta.variable_value_labels.get(name):

@@ -45,7 +45,11 @@ class Sheet(SlowFile):
 def sheets(path: Path, name: str, hints: Hints) -> list[Sheet]:
     try:
         with CalamineWorkbook.from_path(path) as workbook:
-            filled = [s for title in workbook.sheet_names if (s := workbook.get_sheet_by_name(title)).height]
+            filled = [
+                s
+                for title in workbook.sheet_names
+                if (s := workbook.get_sheet_by_name(title, load_merged_cells=False)).height
+            ]
     except CalamineError:
         raise damaged(name, "a workbook without a password") from None
     if not filled:

@@ -57,18 +57,14 @@ class _Entry:
         named += [field for field in FIELDS[self.kind] if field not in columns.content]
         is_named = re.compile("|".join(map(_pattern, named))).fullmatch
 
-        files = self._open(
-            self.section, assembly, Hints(lambda c: bool(is_named(c)), self._encoding(self.section))
-        )
+        files = self._open(self.section, assembly, Hints(lambda c: bool(is_named(c)), self._encoding(self.section)))
         joined: list[File] = []
         if join.content:
             joined = self._open(join, assembly, Hints(lambda c: bool(is_named(c)), self._encoding(join)))
         if self.kind == "notes" and not assembly.reads_everything:
             return files + joined
         for file in files:
-            self._check_columns(
-                file, [*file.headers, *(column for other in joined for column in other.headers)]
-            )
+            self._check_columns(file, [*file.headers, *(column for other in joined for column in other.headers)])
         for table in assembly.reader.tables(files, is_named):
             if joined:
                 table = _joined(table, assembly.reader.table(joined, is_named), join)
@@ -80,15 +76,9 @@ class _Entry:
         for pattern in section.several("file", str) or [section.require("file", str)]:
             paths = _matching(self.folder, pattern)
             if not paths:
-                raise section.error(
-                    f'no file matches "{pattern}". Paths start from the folder of {self.top.file}.'
-                )
+                raise section.error(f'no file matches "{pattern}". Paths start from the folder of {self.top.file}.')
             for path in paths:
-                name = (
-                    path.relative_to(self.folder).as_posix()
-                    if path.is_relative_to(self.folder)
-                    else path.name
-                )
+                name = path.relative_to(self.folder).as_posix() if path.is_relative_to(self.folder) else path.name
                 files += assembly.reader.open(path, name, hints)
         if sheet := section.get("sheet", str):
             titles = [getattr(file, "title", "") for file in files]
@@ -102,9 +92,7 @@ class _Entry:
         try:
             return encoding and codecs.lookup(encoding).name.replace("utf-8", "utf_8").removesuffix("-sig")
         except LookupError:
-            raise section.error(
-                f'"{encoding}" is not an encoding. Try "cp1252", "cp932" or "utf-8".'
-            ) from None
+            raise section.error(f'"{encoding}" is not an encoding. Try "cp1252", "cp932" or "utf-8".') from None
 
     def _check_columns(self, file: File, present: Sequence[str]) -> None:
         columns = self.section.section("columns")
@@ -114,9 +102,7 @@ class _Entry:
         lacking = [name for name in needed if not _columns_like(name, present)]
         if lacking:
             raise self.section.error(
-                " ".join(
-                    f'{file.name} has no column "{n}".{did_you_mean(column_key(n), present)}' for n in lacking
-                )
+                " ".join(f'{file.name} has no column "{n}".{did_you_mean(column_key(n), present)}' for n in lacking)
                 + f"\nGive the names as the file has them, under [{self.kind}.columns]."
             )
         if self.kind == "events" and "date" not in (*columns.content, *present):
@@ -127,15 +113,11 @@ class _Entry:
         names = {field: field for field in FIELDS[self.kind] if field in table.types}
         for field in columns.content.keys() - {"code", "version"}:
             names[field] = column_key(columns.get(field, str) or "")
-        constants = {
-            f: self._meaning(section, f, v) for f in ("system", "setting") if (v := section.get(f, str))
-        }
+        constants = {f: self._meaning(section, f, v) for f in ("system", "setting") if (v := section.get(f, str))}
         for field in constants.keys() & columns.content.keys():
             raise section.error(f"{field} is given both for all rows and as a column. Keep one.")
         names = {
-            field: column
-            for field, column in names.items()
-            if column and field not in (*constants, "code", "version")
+            field: column for field, column in names.items() if column and field not in (*constants, "code", "version")
         }
         if date_format := section.get("date_format", str) or self.top.get("date_format", str):
             dates.check_format(date_format)
@@ -153,11 +135,7 @@ class _Entry:
     def _slots(self, table: Table) -> tuple[Slot, ...]:
         columns = self.section.section("columns")
         codes, versions = (
-            [
-                column
-                for name in columns.several(field, str) or [field]
-                for column in _columns_like(name, table.types)
-            ]
+            [column for name in columns.several(field, str) or [field] for column in _columns_like(name, table.types)]
             for field in ("code", "version")
         )
         if len(versions) not in (0, 1, len(codes)):
@@ -165,9 +143,7 @@ class _Entry:
                 f"there are {len(codes)} code columns and {len(versions)} version columns. Give one, or one each."
             )
         flags = versions if len(versions) == len(codes) else [next(iter(versions), None)] * len(codes)
-        return tuple(
-            Slot(code, flag, place) for place, (code, flag) in enumerate(zip(codes, flags, strict=True), 1)
-        )
+        return tuple(Slot(code, flag, place) for place, (code, flag) in enumerate(zip(codes, flags, strict=True), 1))
 
     def _values(self) -> dict[str, dict[str, str]]:
         values = self.section.section(
@@ -177,9 +153,7 @@ class _Entry:
         for field in values.content:
             own = values.section(field)
             meanings = {written.strip().casefold(): own.get(written, str) or "" for written in own.content}
-            found[field] = {
-                w: m if field == "code" else self._meaning(own, field, m) for w, m in meanings.items()
-            }
+            found[field] = {w: m if field == "code" else self._meaning(own, field, m) for w, m in meanings.items()}
         return found
 
     def _leave_out(self, table: Table) -> dict[str, str]:
@@ -231,9 +205,7 @@ def _columns_like(name: str, columns: Collection[str]) -> list[str]:
 def _joined(table: Table, other: Table, join: Section) -> Table:
     on = column_key(join.require("on", str))
     if on not in table.types or on not in other.types:
-        raise join.error(
-            f'"{join.require("on", str)}" must be a column of both {table.name} and {other.name}.'
-        )
+        raise join.error(f'"{join.require("on", str)}" must be a column of both {table.name} and {other.name}.')
     key = other.filled(on)
     if table.engine.rows(
         f"SELECT 1 FROM {other.relation} WHERE {key} IS NOT NULL GROUP BY {key} HAVING count(*) > 1 LIMIT 1"

@@ -67,9 +67,7 @@ def read(files: Sequence[File], assembly: Assembly) -> list[File]:
         if by_role["measures"]:
             _read_measures(table("measures"), assembly)
         for notes in assembly.reader.tables(by_role["notes"], _COLUMNS["notes"].__contains__):
-            names = _present(
-                notes, note_id="note_id row_id", date="chartdate charttime", type="note_type category"
-            )
+            names = _present(notes, note_id="note_id row_id", date="chartdate charttime", type="note_type category")
             assembly.add("notes", notes, Mapping(names | {"person_id": "subject_id", "text": "text"}))
     if by_role["patients"]:
         _read_patients(table("patients"), admissions, assembly)
@@ -93,33 +91,22 @@ def _kind(file: File) -> str:
         return "procedure" if file.has("chartdate") else "diagnosis"
     kinds = [kind for kind in ("diagnosis", "procedure") if kind[:7] in file.name.lower()]
     if len(kinds) != 1:
-        raise GerasError(
-            f"{file.name} could hold diagnoses or procedures. Call it DIAGNOSES_ICD or PROCEDURES_ICD."
-        )
+        raise GerasError(f"{file.name} could hold diagnoses or procedures. Call it DIAGNOSES_ICD or PROCEDURES_ICD.")
     return kinds[0]
 
 
 def _present(table: Table, **choices: str) -> dict[str, str]:
     """For each of our columns, the first of its names that the table has."""
-    return {
-        ours: name
-        for ours, names in choices.items()
-        for name in reversed(names.split())
-        if name in table.types
-    }
+    return {ours: name for ours, names in choices.items() for name in reversed(names.split()) if name in table.types}
 
 
 def _read_codes(table: Table, kind: str, assembly: Assembly) -> None:
-    names = _present(
-        table, code="icd_code icd9_code hcpcs_cd cpt_cd", version="icd_version", position="seq_num"
-    )
+    names = _present(table, code="icd_code icd9_code hcpcs_cd cpt_cd", version="icd_version", position="seq_num")
     code, version = names.pop("code"), names.pop("version", None)
     constants = {"setting": "inpatient"}
     if not version:
         constants |= {"version": "9"} if code == "icd9_code" else {"system": "hcpcs"}
-    assembly.add(
-        "events", table, Mapping(_OF_A_STAY | names, constants, codes=(Slot(code, version),), kind=kind)
-    )
+    assembly.add("events", table, Mapping(_OF_A_STAY | names, constants, codes=(Slot(code, version),), kind=kind))
 
 
 def _read_drugs(table: Table, assembly: Assembly) -> None:
@@ -137,9 +124,7 @@ def _read_labs(table: Table, assembly: Assembly) -> None:
     table = table.derive({"label": f"concat_ws(', ', {table.filled('label')}, {table.filled('fluid')})"})
     names = _present(table, stay_id="hadm_id", unit="valueuom", low="ref_range_lower", high="ref_range_upper")
     names |= {"person_id": "subject_id", "date": "charttime", "value": "valuenum"}
-    assembly.add(
-        "events", table, Mapping(names, {"system": "lab"}, codes=(Slot("label"),), marks_last_day=False)
-    )
+    assembly.add("events", table, Mapping(names, {"system": "lab"}, codes=(Slot("label"),), marks_last_day=False))
 
 
 def _read_measures(table: Table, assembly: Assembly) -> None:
@@ -157,9 +142,7 @@ def _read_measures(table: Table, assembly: Assembly) -> None:
 def _read_patients(table: Table, admissions: Table, assembly: Assembly) -> None:
     if "anchor_year" in table.types:
         # MIMIC-IV counts age from 1 January of the anchor year.
-        year, age = (
-            f"TRY_CAST({table.filled(column)} AS INTEGER)" for column in ("anchor_year", "anchor_age")
-        )
+        year, age = (f"TRY_CAST({table.filled(column)} AS INTEGER)" for column in ("anchor_year", "anchor_age"))
         table = table.derive({"dob": f"make_date({year} - {age}, 1, 1)"})
     elif "dob" in table.types:
         table = _with_true_ages(table, admissions, assembly)
@@ -175,8 +158,6 @@ def _with_true_ages(patients: Table, admissions: Table, assembly: Assembly) -> T
     patients = patients.joined(admissions.over(first), "subject_id")
     births = Cleaning(assembly.reader, patients, Mapping({"birth_date": "dob"}))
     born = births.days("birth_date", Outcome.UNKNOWN).sql
-    true_birth = (
-        f"CASE WHEN first_stay - {born} > 200 * 365 THEN first_stay - {round(91.4 * 365.25)} ELSE {born} END"
-    )
+    true_birth = f"CASE WHEN first_stay - {born} > 200 * 365 THEN first_stay - {round(91.4 * 365.25)} ELSE {born} END"
     kept = {column: column for column in ("subject_id", "gender", "dod", "_at")}
     return patients.over(births.select(kept | {"dob": true_birth}))

@@ -63,9 +63,7 @@ def read_as(kind: str, files: Sequence[File], assembly: Assembly) -> None:
     is_events_too = kind == "people" and any(_fits(file, "events") for file in files)
 
     def is_wanted(column: str) -> bool:
-        return is_expected(column) or (
-            kind == "people" and not is_events_too and not column.startswith("unnamed_")
-        )
+        return is_expected(column) or (kind == "people" and not is_events_too and not column.startswith("unnamed_"))
 
     if kind != "notes" or assembly.reads_everything:
         for table in assembly.reader.tables(files, is_wanted):
