@@ -15,38 +15,8 @@ DISTINCT_CODES = 20_000
 FIRST_DAY = (date(2020, 1, 1) - date(1970, 1, 1)).days
 # A model-written list of diagnoses common in old age. They take the top ranks, so that as many rows match an
 # index as do in real claims.
-COMMON = [
-    "I10",
-    "E785",
-    "E119",
-    "Z7901",
-    "I2510",
-    "K219",
-    "E039",
-    "I4891",
-    "J449",
-    "N183",
-    "I509",
-    "M1990",
-    "F329",
-    "N390",
-    "D649",
-    "Z87891",
-    "E1122",
-    "R269",
-    "M810",
-    "G4733",
-    "F0390",
-    "I739",
-    "C61",
-    "R531",
-    "J189",
-    "E871",
-    "Z9181",
-    "G309",
-    "C50919",
-    "I639",
-]
+COMMON = """I10 E785 E119 Z7901 I2510 K219 E039 I4891 J449 N1830 I509 M1990 F329 N390 D649 Z87891 E1122 R269
+M810 G4733 F0390 I739 C61 R531 J189 E871 Z9181 G309 C50919 I639""".split()  # noqa: SIM905
 PEOPLE_AT_ONCE = 500_000
 
 

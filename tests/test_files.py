@@ -180,8 +180,19 @@ def test_ids_that_floats_have_rounded_are_refused():
 
 
 def test_ids_spelt_differently_in_two_tables_are_refused():
-    coverage = pd.DataFrame({"person_id": [7], "start": "2000-01-01", "end": None})
+    coverage = pd.DataFrame({"person_id": ["7", "Zoë", "NA"], "start": "2000-01-01", "end": None})
     assert "leading zeros" in error_of(geras.score, {"events": EVENTS, "coverage": coverage})
+
+
+def test_tables_about_different_people_are_refused():
+    events = pd.DataFrame({"person_id": range(20), "code": "I10"})
+    people = pd.DataFrame({"person_id": range(100, 120), "sex": "F"})
+    assert "No person in" in error_of(geras.score, {"events": events, "people": people})
+
+
+def test_a_pandas_column_of_both_text_and_numbers():
+    assert list(scores(EVENTS.assign(person_id=[1, "b", 3]))) == ["1", "3", "b"]
+    assert "stored as numbers" in error_of(geras.score, EVENTS.assign(code=[42, "I50.9", "016.20"]))
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "-05:00"])

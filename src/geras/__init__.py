@@ -1,10 +1,11 @@
 """geras finds the frail people whom diagnosis codes miss, from claims and health records."""
 
+from geras.version import VERSION as __version__  # noqa: F401
+
 TYPE_CHECKING = False  # Importing `typing` and the engine here would slow every `geras --help`.
 if TYPE_CHECKING:
     from geras.api import GerasError, Records, check, explain, load, score, score_to_file
 
-__version__ = "0.1.0"
 __all__ = ["GerasError", "Records", "check", "explain", "load", "score", "score_to_file"]
 
 

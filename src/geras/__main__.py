@@ -1,3 +1,3 @@
-from geras.cli import main
+from geras.cli import program
 
-raise SystemExit(main())
+program()

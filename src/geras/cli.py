@@ -4,14 +4,16 @@ It uses argparse because typer's import alone would add a tenth to the time of a
 """
 
 import argparse
+import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
-from geras import __version__
 from geras.errors import GerasError
+from geras.version import VERSION
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,11 +29,30 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(error, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Stopped. No output was changed.", file=sys.stderr)
+        print(
+            "Stopped. No output was changed. A score that is run again takes up its converted files.", file=sys.stderr
+        )
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if os.environ.get("GERAS_DEBUG"):
+            raise
+        import traceback
+
+        traceback.print_tb(error.__traceback__)  # Without the message, which could quote patient data.
+        print(f"{type(error).__name__}: this is a fault in geras. Please report the lines above.", file=sys.stderr)
+        return 70
     return 0
+
+
+def program() -> NoReturn:
+    """`main`, as the whole of a process."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a scheduler's stop removes working copies.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()  # Python's collections of garbage, the last above all, would add a twentieth to a run.
+    raise SystemExit(status)
 
 
 def _run(command: str, options: dict[str, Any]) -> str:
@@ -51,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="geras",
         description="Find the frail people whom diagnosis codes miss. geras flags; it does not diagnose.",
     )
-    parser.add_argument("--version", action="version", version=f"geras {__version__}")
+    parser.add_argument("--version", action="version", version=f"geras {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str) -> argparse.ArgumentParser:

@@ -78,11 +78,7 @@ def compare(scores: Scores, theirs: Keyed) -> Comparison:
 
 def _match(scores: Scores, theirs: Keyed) -> tuple[str, str]:
     """How their rows meet ours, and their index date where it plays no part in that."""
-    engine = scores.records.engine
-
-    def repeats(relation: str, keys: str) -> bool:
-        return bool(engine.rows(f"SELECT 1 FROM {relation} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1"))
-
+    repeats = scores.records.engine.repeats
     has_days = "index_date" in theirs.columns
     if not (repeats(theirs.relation, "person_id") or repeats(scores.relation, "person_id")):
         return "s.person_id = t.person_id", "t.index_date" if has_days else "NULL"

@@ -63,13 +63,13 @@ def explain(
     facts = engine.table(f"SELECT * FROM {scorer.rows}")
     explanations = []
     for name, formula in scorer.formulas.items():
-        tracer = _Tracer(formula, facts)
+        tracer = _Tracer(formula, facts) if scores.kinds(name)["missing"] < scores.rows else None
         band = quoted(f"{name}_band") if formula.definition.bands else "NULL"
         results = (
             f"SELECT person_id, index_date, {quoted(name)}, {band}, {quoted(f'{name}_status')} FROM {scores.relation}"
         )
         for person, day, score, band_name, status in engine.rows(results):
-            lines = [] if score is None else list(tracer.lines((person, day)))
+            lines = list(tracer.lines((person, day))) if tracer and score is not None else []
             explanations.append(Explanation(person, day, formula.definition, score, band_name, status, lines))
     return sorted(explanations, key=lambda e: (e.person_id, e.index_date or date.min))
 
@@ -131,7 +131,8 @@ class _Tracer:
         if counts:
             return Line(condition.label, condition.weight / self._definition.divisor, "", evidence)
         if condition.confirmation and not confirmed:
-            note = f"not confirmed by a stay, or by the same code over {condition.confirmation.recurs_after_days} days apart"
+            days = condition.confirmation.recurs_after_days
+            note = f"not confirmed by a long enough stay, or by the same code more than {days} days apart"
         else:
             note = f"replaced by {self._formula.items[condition.superseded_by or ''].condition.label}"
         return Line(condition.label, 0.0, note, evidence)

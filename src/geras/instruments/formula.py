@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 
 from geras.instruments.definition import Condition, Definition
 from geras.instruments.facts import Facts
@@ -34,7 +35,11 @@ class Item:
 class Formula:
     def __init__(self, definition: Definition, facts: Facts) -> None:
         self.definition, self.facts = definition, facts
-        self.items = {condition.name: self._item(condition) for condition in definition.conditions}
+
+    @cached_property
+    def items(self) -> dict[str, Item]:
+        """Asking for these puts their questions to the facts, so it must come before the facts' query."""
+        return {condition.name: self._item(condition) for condition in self.definition.conditions}
 
     def scope(self, settings: Collection[str] | None) -> Scope:
         """Records of no stated setting count, unless the instrument as a whole would take other settings too."""

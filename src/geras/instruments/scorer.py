@@ -44,7 +44,10 @@ class Scorer:
         engine = self.records.engine
         computed = {"person_id": "person_id", "index_date": "index_date"}
         for name, formula in self.formulas.items():
-            computed |= {f"{name} score": formula.score, f"{name} code": self._statuses[name].code}
+            status = self._statuses[name]
+            nothing = f"CAST(NULL AS {'BIGINT' if formula.is_whole else 'DOUBLE'})"
+            computed |= {f"{name} score": nothing if status.is_always_missing else formula.score}
+            computed |= {f"{name} code": status.code}
         with engine.step("Scoring"):
             table = engine.table(f"SELECT {select_list(computed)} FROM {self.rows} ORDER BY person_id, index_date")
         if not engine.count(table):

@@ -25,7 +25,7 @@ class Status:
         self._readable = self._definition.diagnosis_systems
         held = [system for system in (*DIAGNOSES, "snomed") if system in self._records.codes]
         self._held, self._foreign = held, [s for s in held if self._readable and s not in self._readable]
-        self._missing = _possible(self._why_missing())
+        self._missing = _possible(self._why_missing(), until_certain=True)
         self._adapted = [] if self.is_always_missing else _possible(self._why_adapted())
 
     @property
@@ -115,7 +115,7 @@ class Status:
             unstated = self._events.scope(definition.window, [None])
             codes = frozenset().union(*(item.codes for item in items if item.condition.settings))
             yield self._events.any(codes, unstated), "setting of care not stated"
-        if definition.settings == {"inpatient"}:
+        if definition.settings == frozenset({"inpatient"}):
             yield negated(self._any(records.codes, definition.settings)), "no admission in the window"
         yield any_of(item.rests_on_unknown_stay for item in items), "length of stay unknown"
         if definition.min_age:
@@ -141,8 +141,13 @@ class Status:
         return " and ".join(TITLES[system] for system in systems)
 
 
-def _possible(reasons: Iterable[Reason]) -> list[Reason]:
-    return [reason for reason in reasons if reason[0] != "FALSE"]
+def _possible(reasons: Iterable[Reason], until_certain: bool = False) -> list[Reason]:
+    possible = []
+    for reason in (reason for reason in reasons if reason[0] != "FALSE"):
+        possible.append(reason)
+        if until_certain and reason[0] == "TRUE":
+            break
+    return possible
 
 
 def _either(settings: Iterable[str]) -> str:

@@ -84,6 +84,13 @@ class Engine:
     def count(self, relation: str) -> int:
         return int(self.value(f"SELECT count(*) FROM {relation}"))
 
+    def any(self, rows: str) -> bool:
+        """Whether a relation, perhaps with a WHERE, has a row."""
+        return bool(self.rows(f"SELECT 1 FROM {rows} LIMIT 1"))
+
+    def repeats(self, rows: str, keys: str) -> bool:
+        return self.any(f"{rows} GROUP BY {keys} HAVING count(*) > 1")
+
     def types(self, relation: str) -> dict[str, str]:
         return {name: kind for name, kind, *_ in self.rows(f"DESCRIBE SELECT * FROM {relation}")}
 
@@ -126,7 +133,7 @@ class Engine:
 
     def put(self, columns: Mapping[str, tuple[str, Sequence[str | int | None]]]) -> str:
         """A table from Python lists, each given with its SQL type."""
-        # One JSON text per column is several times as fast as bound lists, and imports neither pandas nor Arrow.
+        # JSON is quick to hand over, and needs neither pandas nor Arrow to be imported.
         unpacked = (
             f"""unnest(from_json({literal(json.dumps(values))}, '["{kind}"]')) AS {quoted(name)}"""
             for name, (kind, values) in columns.items()

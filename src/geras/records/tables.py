@@ -45,6 +45,7 @@ COLUMNS = {
     "notes": {"note_id": "VARCHAR", "date": "DATE", "type": "VARCHAR", "text": "VARCHAR"},
     "coverage": {"start": "DATE", "end": "DATE"},
 }
+SET_ASIDE_COLUMNS = {"date": "DATE", "system": "VARCHAR", "code": "VARCHAR", "setting": "VARCHAR"}
 # In `Records.set_aside`, the system and code of a row that could have held any diagnosis.
 UNREADABLE = "?"
 
@@ -72,7 +73,7 @@ class Records:
     """A source, read and checked. `geras.load` makes one, and every other call accepts it.
 
     `relations` names each table that the source has, in the engine. `set_aside` names the rows that could
-    not be used, with `table`, `person_id`, `date`, `system`, `code` and `setting`, each empty if unknown.
+    not be used, with `person_id` and whichever of `SET_ASIDE_COLUMNS` could be read.
     """
 
     engine: Engine

@@ -2,12 +2,12 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from geras import __version__
 from geras.errors import counted
 from geras.instruments.comparison import Comparison
 from geras.instruments.scorer import Scores
 from geras.report import charts, text
 from geras.report.score_figures import Figures
+from geras.version import VERSION
 
 
 def render(scores: Scores, comparison: Comparison | None) -> str:
@@ -27,7 +27,7 @@ def render(scores: Scores, comparison: Comparison | None) -> str:
     environment.globals.update(charts=charts, percent=_percent, counted=counted)
     figures = Figures(scores)
     return environment.get_template("scores.html").render(
-        version=__version__,
+        version=VERSION,
         scores=scores,
         who=text.who_was_scored(scores),
         cautions=text.cautions(scores),

@@ -9,6 +9,7 @@ from geras.records.systems import BY_VERSION, DIAGNOSES, SHAPES, TITLES, has_sha
 from geras.sources.cleaning import FOLDED_CODE, Cleaning, Fault, Outcome
 from geras.sources.files.table import BLANKS, Table
 from geras.sources.mapping import Mapping, Slot
+from geras.sources.values import read_coded
 
 _ZEROS_MATTER = ("", "icd9cm", "icd9proc", "icd10pcs", "ndc")
 _BLANK, _MALFORMED, _NO_SYSTEM, _AMBIGUOUS = range(4)
@@ -61,10 +62,9 @@ def stored_as_numbers(table: Table, slots: tuple[Slot, ...]) -> str | None:
     for slot in slots:
         if slot.column in table.held_numbers:
             return slot.column
-        if table.is_float(slot.column) or table.is_whole(slot.column):
-            filled = f"SELECT 1 FROM {table.relation} WHERE {table.text(slot.column)} IS NOT NULL LIMIT 1"
-            if table.engine.rows(filled):
-                return slot.column
+        is_numeric = table.is_float(slot.column) or table.is_whole(slot.column)
+        if is_numeric and table.engine.any(f"{table.relation} WHERE {table.text(slot.column)} IS NOT NULL"):
+            return slot.column
     return None
 
 
@@ -116,11 +116,11 @@ def clean_codes(cleaning: Cleaning, day: str | None, numeric_column: str | None)
 def _stated_system(cleaning: Cleaning, day: str | None) -> tuple[str, str | None]:
     """The SQL of each row's system, empty where nothing states it; and its value, if all rows share one."""
     by_version = BY_VERSION[cleaning.mapping.kind]
-    named = cleaning.coded("system", Outcome.SET_ASIDE)
+    named = read_coded(cleaning, "system", Outcome.SET_ASIDE)
     sources = [named.sql] if any(named.met) else []
     possible = set(named.met)
     if None in possible:
-        flag = cleaning.coded("version", Outcome.SET_ASIDE)
+        flag = read_coded(cleaning, "version", Outcome.SET_ASIDE)
         possible = (possible - {None}) | {by_version[int(v)] if v else None for v in flag.met}
         if any(flag.met):
             sources.append(first_that_holds((f"{flag.sql} = '{v}'", literal(s)) for v, s in by_version.items()))

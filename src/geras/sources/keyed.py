@@ -10,6 +10,7 @@ from geras.sources.cleaning import Cleaning, Fault, Outcome
 from geras.sources.files.file import Hints
 from geras.sources.files.reader import Reader
 from geras.sources.mapping import Mapping
+from geras.sources.values import read_days, read_number, read_person, read_required_days
 
 _PERSON_NAMES = ("person_id", "bene_id", "desynpuf_id", "subject_id")
 
@@ -47,7 +48,7 @@ def read_keyed(
     table = reader.table(files, is_wanted)
     names = {column: column for column in table.types if column not in _PERSON_NAMES}
     cleaning = Cleaning(reader, table, Mapping(names | {"person_id": person}, date_format=date_format))
-    identifier = cleaning.person()
+    identifier = read_person(cleaning)
     columns = {"person_id": f"TRY_CAST({identifier} AS {records.id_type})"}
     if records.id_type != "VARCHAR":
         whole = (
@@ -56,9 +57,13 @@ def read_keyed(
         reason = "an identifier that is not a whole number, as those in the data are"
         cleaning.faults.append(Fault(f"NOT ({whole})", person, reason, "Write them as the data have them."))
     if "index_date" in names:
-        days = cleaning.required_days("index_date") if required else cleaning.days("index_date", Outcome.SET_ASIDE)
+        days = (
+            read_required_days(cleaning, "index_date")
+            if required
+            else read_days(cleaning, "index_date", Outcome.SET_ASIDE)
+        )
         columns["index_date"] = days.sql
-    columns |= {name: cleaning.number(name, within=(-(10**9), 10**9)) for name in names if name in numbers}
+    columns |= {name: read_number(cleaning, name, within=(-(10**9), 10**9)) for name in names if name in numbers}
     outcome, _ = cleaning.account(tolerated=0)
     rows = cleaning.select(columns, f"{outcome} IS NULL")
     relation = records.engine.table(f"SELECT DISTINCT * FROM ({rows})")

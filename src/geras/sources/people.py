@@ -1,7 +1,5 @@
 """One row per person, from any number of source rows."""
 
-from collections.abc import Sequence
-
 from geras.records.sql import all_of, quoted, select_list
 from geras.records.tables import Problem
 from geras.sources.cleaning import MAX_UNUSABLE, Outcome, too_many
@@ -11,11 +9,12 @@ from geras.sources.files.reader import Reader
 _MUST_AGREE = ("birth_date", "age", "sex", "race", "death_date")
 
 
-def one_row_each(reader: Reader, rows: str, fields: Sequence[str]) -> tuple[str, list[Problem]]:
-    """`rows` has `person_id`, the fields, `_at`, and `_recency` where the layout lets the latest row win."""
+def one_row_each(reader: Reader, rows: str) -> tuple[str, list[Problem]]:
+    """`rows` has a people table's columns, `_at`, and `_recency` where the layout lets the latest row win."""
     engine = reader.engine
+    fields = [column for column in engine.types(rows) if column != "person_id" and not column.startswith("_")]
     kept = ", ".join(["person_id", *map(quoted, fields)])
-    if not engine.rows(f"SELECT 1 FROM {rows} GROUP BY person_id HAVING count(*) > 1 LIMIT 1"):
+    if not engine.repeats(rows, "person_id"):
         return engine.view(f"SELECT {kept} FROM {rows}"), []
 
     columns = {"person_id": "person_id", "_at": "max(_at)"}

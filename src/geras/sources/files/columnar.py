@@ -40,6 +40,7 @@ class Frame(File):
 
         if hasattr(frame, "collect_schema") and hasattr(frame, "collect"):
             frame = frame.collect()
+        self.mixed: set[str] = set()  # Columns of both text and numbers, which are read as text.
         self._is_pandas = hasattr(frame, "reset_index")
         if self._is_pandas:
             named = [level for level in frame.index.names if level and level not in frame.columns]
@@ -59,8 +60,6 @@ class Frame(File):
         try:
             values = pa.array(self._frame.iloc[:, place]) if self._is_pandas else self._frame.column(place)
         except (pa.ArrowException, OverflowError):
-            raise GerasError(
-                f'{self.name}, column "{self.headers[key]}": it mixes text with numbers or other kinds of '
-                "value.\nRead the column as text."
-            ) from None
+            self.mixed.add(key)
+            values = pa.array(self._frame.iloc[:, place].map(str, na_action="ignore"), pa.string(), from_pandas=True)
         return values.cast(pa.string()) if pa.types.is_null(values.type) else values

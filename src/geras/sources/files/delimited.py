@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from charset_normalizer import from_bytes
 
@@ -15,6 +16,9 @@ from geras.errors import GerasError
 from geras.records.engine import Engine, QueryError, exact_path
 from geras.records.sql import literal, select_list
 from geras.sources.files.file import HEADER_WITHIN_ROWS, Hints, SlowFile, damaged, is_gzipped, opened
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 SEPARATORS = ",\t;|"
 MAX_ROW_BYTES = 8_000_000
@@ -43,8 +47,8 @@ class DelimitedFile(SlowFile):
         match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
         if not (encoding := hints.encoding or (match and match.encoding)):
             raise GerasError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-        self._encoding = "utf-8-sig" if encoding == "utf_8" else encoding
-        lines = io.StringIO(sample.decode(self._encoding, "replace"), newline="").readlines()
+        self.encoding = "utf-8-sig" if encoding == "utf_8" else encoding
+        lines = io.StringIO(sample.decode(self.encoding, "replace"), newline="").readlines()
         if not any(map(str.strip, lines)):
             raise GerasError(f"{name} is empty. Export it again, or remove it.")
 
@@ -56,7 +60,7 @@ class DelimitedFile(SlowFile):
         rows = _rows(lines, self._separator)
         self._header_lines = max(rows.line_num for _ in islice(rows, self._header_row))
         line_ends = {line[len(line.rstrip("\r\n")) :] for line in _last_lines(lines, self._separator)} - {""}
-        self._is_plain = self._encoding == "utf-8-sig" and len(line_ends) <= 1
+        self._is_plain = self.encoding == "utf-8-sig" and len(line_ends) <= 1
         super().__init__(path, name, header)
 
     def convert(self, engine: Engine, columns: Sequence[str], target: Path) -> set[str]:
@@ -98,13 +102,13 @@ class DelimitedFile(SlowFile):
             with self._text(newline=None) as text, copy.open("w", encoding="utf-8", newline="\n") as plain:
                 shutil.copyfileobj(text, plain)
         except UnicodeError:
-            raise GerasError(f"{self.name} is not {self._encoding} text throughout. Save it as UTF-8.") from None
+            raise GerasError(f"{self.name} is not {self.encoding} text throughout. Save it as UTF-8.") from None
         return copy
 
     @contextmanager
     def _text(self, newline: str | None, errors: str = "strict") -> Iterator[io.TextIOWrapper]:
         with opened(self.path, self.name) as stream:
-            yield io.TextIOWrapper(stream, self._encoding, errors, newline)  # type: ignore[type-var]
+            yield io.TextIOWrapper(stream, self.encoding, errors, newline)  # type: ignore[arg-type]
 
     def row_number(self, index: int) -> int:
         """Counts the blank lines that the reader passed over, so that the row is the spreadsheet's."""
@@ -115,7 +119,7 @@ class DelimitedFile(SlowFile):
             return next(islice(numbers, recounted, None), self._header_row + recounted + 1) + index - recounted
 
 
-def _rows(lines: Sequence[str] | io.TextIOWrapper, separator: str) -> "csv._reader":
+def _rows(lines: Sequence[str] | io.TextIOWrapper, separator: str) -> "Reader":
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 

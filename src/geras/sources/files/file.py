@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from geras.errors import GerasError
-from geras.records.engine import Engine
+from geras.records.engine import Engine, QueryError
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -66,6 +66,7 @@ class SlowFile(File):
     """A file that is converted to Parquet once, because every query would otherwise parse it again."""
 
     path: Path
+    encoding: str | None = None
 
     def convert(self, engine: Engine, columns: Sequence[str], target: Path) -> set[str]:
         """Write the columns under their keys, in order. Returns the text columns that held numbers."""
@@ -95,6 +96,15 @@ def opened(path: Path, name: str) -> Iterator[BufferedIOBase]:
             yield stream
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise damaged(name, "gzip") from None
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Name the file in the error of a query that fails while it reads that file."""
+    try:
+        yield
+    except QueryError as error:
+        raise GerasError(f"{name}: {error}") from error.__cause__
 
 
 def damaged(name: str, kind: str) -> GerasError:

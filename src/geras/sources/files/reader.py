@@ -161,7 +161,7 @@ class Reader:
 
     def _converted(self, file: SlowFile, columns: list[str]) -> tuple[_Shape, Path]:
         stat = file.path.stat()
-        identity = (_CONVERSION, file.path.resolve(), file.name, stat.st_size, stat.st_mtime_ns, columns)
+        identity = (_CONVERSION, file.path.resolve(), file.name, stat.st_size, stat.st_mtime_ns, file.encoding, columns)
         copy = self._cache / f"{hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]}.parquet"
         numbers = copy.with_suffix(".json")
         if not (copy.exists() and numbers.exists()):
@@ -189,7 +189,9 @@ class Reader:
         self._numbered.append(frame)
         attached = self.engine.attach(arrow.append_column("_at", pa.array(places)))
         local = {field.name: _local_time(field.name, field.type) for field in arrow.schema}
-        return Table(self.engine, frame.name, attached, {}).over(f"SELECT {select_list(local)}, _at FROM {attached}")
+        return Table(self.engine, frame.name, attached, {}, held_numbers=frozenset(frame.mixed)).over(
+            f"SELECT {select_list(local)}, _at FROM {attached}"
+        )
 
 
 def _parquet_shape(file: ParquetFile, columns: list[str]) -> _Shape:

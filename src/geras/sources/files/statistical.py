@@ -35,7 +35,7 @@ _DATE_UNITS = {
 class StatisticalFile(SlowFile):
     def __init__(self, path: Path, name: str, suffix: str, engine: Engine, encoding: str | None) -> None:
         self._kind, self._reader = _FORMATS[suffix]
-        self._encoding, self._source = encoding, path
+        self.encoding, self._source = encoding, path
         self.name = name
         if is_gzipped(path):  # These formats are read by seeking.
             self._source = engine.scratch / engine.new_name("unzipped")
@@ -84,7 +84,7 @@ class StatisticalFile(SlowFile):
         if not self._meta.number_rows:
             yield dict.fromkeys(names, ())
             return
-        encoding = self._encoding or self._meta.file_encoding or "cp1252"
+        encoding = self.encoding or self._meta.file_encoding or "cp1252"
         size = max(1, CHUNK_CELLS // len(self.headers))
         with (
             self._readable(),
@@ -110,7 +110,7 @@ class StatisticalFile(SlowFile):
                 self._source,
                 output_format="dict",
                 disable_datetime_conversion=True,
-                encoding=self._encoding,
+                encoding=self.encoding,
                 **options,
             )
 

@@ -207,9 +207,7 @@ def _joined(table: Table, other: Table, join: Section) -> Table:
     if on not in table.types or on not in other.types:
         raise join.error(f'"{join.require("on", str)}" must be a column of both {table.name} and {other.name}.')
     key = other.filled(on)
-    if table.engine.rows(
-        f"SELECT 1 FROM {other.relation} WHERE {key} IS NOT NULL GROUP BY {key} HAVING count(*) > 1 LIMIT 1"
-    ):
+    if table.engine.repeats(f"{other.relation} WHERE {key} IS NOT NULL", key):
         raise GerasError(
             f'{other.name} has several rows with the same "{on}", so it cannot be joined. Keep one of each.'
         )

@@ -9,6 +9,7 @@ from geras.sources.cleaning import Cleaning, Outcome
 from geras.sources.files.file import File
 from geras.sources.files.table import Table
 from geras.sources.mapping import Mapping, Slot
+from geras.sources.values import read_days
 
 # The columns by which each table is known, and the others that are read from it.
 _TABLES = {
@@ -153,11 +154,11 @@ def _read_patients(table: Table, admissions: Table, assembly: Assembly) -> None:
 def _with_true_ages(patients: Table, admissions: Table, assembly: Assembly) -> Table:
     """MIMIC-III makes people over 89 seem 300 at their first admission. Their median age was 91.4."""
     stays = Cleaning(assembly.reader, admissions, Mapping({"admitted": "admittime"}))
-    admitted = stays.days("admitted", Outcome.UNKNOWN).sql
+    admitted = read_days(stays, "admitted", Outcome.UNKNOWN).sql
     first = f"SELECT subject_id, min({admitted}) AS first_stay, min(_at) AS _at FROM {stays.rows} GROUP BY subject_id"
     patients = patients.joined(admissions.over(first), "subject_id")
     births = Cleaning(assembly.reader, patients, Mapping({"birth_date": "dob"}))
-    born = births.days("birth_date", Outcome.UNKNOWN).sql
+    born = read_days(births, "birth_date", Outcome.UNKNOWN).sql
     true_birth = f"CASE WHEN first_stay - {born} > 200 * 365 THEN first_stay - {round(91.4 * 365.25)} ELSE {born} END"
     kept = {column: column for column in ("subject_id", "gender", "dod", "_at")}
     return patients.over(births.select(kept | {"dob": true_birth}))

@@ -47,7 +47,8 @@ def read(files: Sequence[File], assembly: Assembly) -> list[File]:
         for file in fitting:
             if named and file not in named and not _named_table(file):
                 assembly.records.remarks.append(
-                    f'{file.name} has the columns of {kind}, but was not read. To include it, begin its name with "{kind}".'
+                    f"{file.name} has the columns of {kind}, but was not read. "
+                    f'To include it, begin its name with "{kind}".'
                 )
     if not used:
         raise _lacks(files[0], "events")
@@ -60,10 +61,11 @@ def read_as(kind: str, files: Sequence[File], assembly: Assembly) -> None:
             raise _lacks(file, kind)
         if kind == "events" and not file.has("date"):
             refuse_date_by_another_name(file)
-    is_events_too = kind == "people" and any(_fits(file, "events") for file in files)
+    # People keep the user's own columns, unless the same rows are events.
+    keeps_all = kind == "people" and assembly.reads_everything and not any(_fits(file, "events") for file in files)
 
     def is_wanted(column: str) -> bool:
-        return is_expected(column) or (kind == "people" and not is_events_too and not column.startswith("unnamed_"))
+        return is_expected(column) or (keeps_all and not column.startswith("unnamed_"))
 
     if kind != "notes" or assembly.reads_everything:
         for table in assembly.reader.tables(files, is_wanted):
@@ -75,7 +77,7 @@ def read_as(kind: str, files: Sequence[File], assembly: Assembly) -> None:
             }
             columns.pop("code", None)
             slots = _slots(table.types, columns.pop("version", None)) if kind == "events" else ()
-            carried = () if is_events_too else tuple(c for c in table.types if c not in columns.values())
+            carried = tuple(column for column in table.types if keeps_all and column not in columns.values())
             assembly.add(kind, table, Mapping(columns, codes=slots, carried=carried))
 
 

@@ -13,6 +13,7 @@ from geras.sources.files.file import File
 from geras.sources.files.table import Table
 from geras.sources.layouts.medicare.columns import ENTITLED, MANAGED, by_month, is_expected, names_in
 from geras.sources.mapping import Mapping
+from geras.sources.values import read_days
 
 _VALUES = {
     "sex": {"0": "", "1": "male", "2": "female"},
@@ -43,7 +44,7 @@ def read_beneficiaries(files: Sequence[File], assembly: Assembly) -> None:
 
 def _read_table(table: Table, year: str, assembly: Assembly) -> None:
     names = names_in(table.types)
-    columns = {f: names[f] for f in ("person_id", "birth_date", "death_date", "sex", "race") if f in names}
+    columns = {f: name for f, name in names.items() if f in ("person_id", "birth_date", "death_date", "sex", "race")}
     people = Mapping(columns, values=_VALUES, recency=f"CAST({year} AS VARCHAR)", date_format=assembly.date_format)
     assembly.add("people", table, people)
     if len(by_month(table.types, ENTITLED)) == len(by_month(table.types, MANAGED)) == 12:
@@ -78,7 +79,7 @@ def _spans_from_months(table: Table, person: str, year: str) -> str:
 def _spans_from_counts(cleaning: Cleaning, names: dict[str, str], year: str) -> str:
     """Counts do not say which months they are, so a part year is cover only when a death explains it."""
     a, b, managed = (f"TRY_CAST({cleaning.table.filled(names[count])} AS DOUBLE)" for count in _COUNTS)
-    death = cleaning.days("death_date", Outcome.UNKNOWN).sql if "death_date" in names else "CAST(NULL AS DATE)"
+    death = read_days(cleaning, "death_date", Outcome.UNKNOWN).sql if "death_date" in names else "CAST(NULL AS DATE)"
     end = f"CASE WHEN year({death}) = {year} THEN {death} ELSE make_date({year}, 12, 31) END"
     person = names["person_id"]
     return cleaning.select(

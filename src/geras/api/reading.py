@@ -1,0 +1,97 @@
+"""The verbs that only read a source, and what every verb needs to open one."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from geras.errors import GerasError, not_one_of
+from geras.records.engine import Engine
+from geras.records.tables import Records
+from geras.sources.loading import read_records
+
+if TYPE_CHECKING:
+    from geras.report.check import Check
+
+FilePath = str | os.PathLike[str]
+
+
+class ReadOptions(TypedDict, total=False):
+    date_format: str | None
+    cache: FilePath | None
+    memory: str | None
+    engine: str
+
+
+def load(
+    data: Any = None,
+    *,
+    people: Any = None,
+    events: Any = None,
+    notes: Any = None,
+    coverage: Any = None,
+    **options: Unpack[ReadOptions],
+) -> Records:
+    """Read and check a source once, to use it many times.
+
+    `data` is a file, a folder, a source.toml, a pandas, Polars or Arrow table, or a dict of the four tables.
+    The tables can also be given by name, each as a path or a table.
+    """
+    refuse_unknown(options, ReadOptions)
+    named = {"people": people, "events": events, "notes": notes, "coverage": coverage}
+    tables = {name: table for name, table in named.items() if table is not None}
+    if (data is None) == (not tables):
+        raise GerasError("Give either the data, or its tables by name: geras.load(events=..., people=...).")
+    with plain_errors():
+        return _read(tables or data, None, None, options)
+
+
+def check(data: Any, **options: Unpack[ReadOptions]) -> "Check":
+    """What was recognised, read and set aside, and why. Print the result, or read its fields."""
+    from geras.report.check import check
+
+    refuse_unknown(options, ReadOptions)
+    with opened(data, None, None, options) as records:
+        return check(records)
+
+
+@contextmanager
+def opened(data: Any, fields: set[str] | None, work: Path | None, options: ReadOptions) -> Iterator[Records]:
+    """The data as records, read for these optional `fields` or for all. `work` is a folder for working copies."""
+    with plain_errors():
+        if isinstance(data, Records):
+            with data.engine.transient():
+                yield replace(data, paths=list(data.paths))
+        else:
+            with _read(data, fields, work, options) as records:
+                yield records
+
+
+def _read(data: Any, fields: set[str] | None, work: Path | None, options: ReadOptions) -> Records:
+    if options.get("engine", "duckdb") != "duckdb":
+        raise GerasError(not_one_of("an engine", options["engine"], ["duckdb"]))
+    if cache := Path(given) if (given := options.get("cache")) else work:
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    engine = Engine(work or cache, options.get("memory"))
+    try:
+        return read_records(data, engine, fields=fields, date_format=options.get("date_format"), cache=cache)
+    except BaseException:
+        engine.close()
+        raise
+
+
+def refuse_unknown(options: Iterable[str], known: type) -> None:
+    for name in options:
+        if name not in known.__annotations__:
+            raise TypeError(not_one_of("an option", name, known.__annotations__))
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        raise GerasError(f"{where}{error.strerror or 'a file could not be read or written'}.") from None

@@ -1,0 +1,70 @@
+"""Clean rows from many source tables, made into one table that agrees with the others on who is who."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from geras.errors import GerasError
+from geras.records.engine import Engine
+from geras.records.sql import quoted, select_list
+from geras.records.tables import Records
+
+_LOOSELY = r"regexp_replace(lower(person_id), '^0+|\.0$', '', 'g')"
+
+
+@dataclass(frozen=True)
+class Piece:
+    name: str  # Of the source table.
+    relation: str
+    types: dict[str, str]
+
+
+def common_id_type(pieces: Iterable[Piece]) -> str:
+    types = {piece.types["person_id"] for piece in pieces if "person_id" in piece.types}
+    if len(types) == 1:
+        return types.pop()
+    return "VARCHAR" if types & {"VARCHAR", "UBIGINT", "HUGEINT", "UHUGEINT"} else "BIGINT"
+
+
+def united(engine: Engine, pieces: Sequence[Piece], standard: Mapping[str, str]) -> str:
+    """A view with the standard columns and any others, which are text where the pieces differ in type."""
+    types = dict(standard)
+    for piece in pieces:
+        for column, kind in piece.types.items():
+            if column not in standard:
+                types[column] = kind if types.get(column, kind) == kind else "VARCHAR"
+
+    def select(piece: Piece) -> str:
+        columns = {c: f"CAST({quoted(c) if c in piece.types else 'NULL'} AS {kind})" for c, kind in types.items()}
+        return f"SELECT {select_list(columns)} FROM {piece.relation}"
+
+    return engine.view(" UNION ALL ".join(map(select, pieces)))
+
+
+def check_that_ids_meet(records: Records, names: Mapping[str, str]) -> None:
+    """An identifier spelt differently in two files would make its person look free of claims."""
+    engine, events = records.engine, records.relations.get("events")
+    others = {kind: records.relations[kind] for kind in ("people", "coverage") if kind in records.relations}
+    if not events or not others:
+        return
+    is_text = records.id_type == "VARCHAR"
+    # Numbers have one spelling, so a few of them tell whether the tables are about the same people.
+    some = events if is_text else f"(SELECT person_id FROM {events} LIMIT 100000)"
+    with_events = engine.table(f"SELECT DISTINCT person_id FROM {some}")
+
+    def only_in(first: str, second: str) -> str:
+        return f"(SELECT * FROM {first} WHERE person_id NOT IN (SELECT person_id FROM {second}))"
+
+    for kind, other in others.items():
+        if not (strangers := engine.count(only_in(with_events, other))):
+            continue
+        respelt = f"{_LOOSELY} IN (SELECT {_LOOSELY} FROM {only_in(with_events, other)})"
+        if is_text and engine.any(f"{only_in(other, with_events)} WHERE {respelt}"):
+            raise GerasError(
+                f'{names["events"]} and {names[kind]} spell some identifiers differently, in column "person_id".\n'
+                "Write them the same way in both: look for leading zeros, letter case and a final .0."
+            )
+        is_apart = strangers == engine.count(with_events) >= 10
+        if is_apart and not engine.any(f"{events} WHERE person_id IN (SELECT person_id FROM {other})"):
+            raise GerasError(
+                f"No person in {names['events']} is in {names[kind]}.\nCheck that both use the same identifier."
+            )
