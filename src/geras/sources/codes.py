@@ -13,6 +13,7 @@ from geras.sources.values import read_coded
 
 _ZEROS_MATTER = ("", "icd9cm", "icd9proc", "icd10pcs", "ndc")
 _BLANK, _MALFORMED, _NO_SYSTEM, _AMBIGUOUS = range(4)
+_Pair = tuple[str, str]  # A system and a code.
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def fold(table: Table, mapping: Mapping) -> tuple[Table, Mapping]:
     selected |= {name: f"unnest([{', '.join(items)}])" for name, items in lists.items()}
     long = table.over(f"SELECT {select_list(selected)} FROM {table.relation}")
     # The first slot stays even when empty, so that a person with no codes at all keeps a row.
-    long = long.where(f"{long.filled(FOLDED_CODE)} IS NOT NULL" + ("" if mapping.codes_optional else " OR _slot = 0"))
+    long = long.where(f"({FOLDED_CODE} IS NOT NULL AND {long.filled(FOLDED_CODE)} IS NOT NULL)" + ("" if mapping.codes_optional else " OR _slot = 0"))
     return long.stored(), replace(mapping, columns=mapping.columns | columns)
 
 
@@ -84,20 +85,26 @@ def clean_codes(cleaning: Cleaning, day: str | None, numeric_column: str | None)
         )
 
     met: dict[str, set[str]] = defaultdict(set)
-    changed: dict[tuple[str, str], tuple[str, str] | int] = {}
+    readings: dict[_Pair, _Pair | int] = {}
     own_values = cleaning.mapping.values.get("code", {})
     for system, written in pairs:
         if written and system in SHAPES and not own_values and SHAPES[system].fullmatch(written):
             met[system].add(written)
             continue
         meant = own_values.get((written or "").strip().casefold(), written or "")
-        reading = _read(system, meant, cleaning.mapping.kind)
-        if reading != (system, written):
-            changed[system, written or ""] = reading
+        reading = readings[system, written or ""] = _read(system, meant, cleaning.mapping.kind)
         if not isinstance(reading, int):
             met[reading[0]].add(reading[1])
+    # Dropping the dot in SQL is quicker than looking a code up, so that is left for the codes it would get wrong.
+    changed, as_written = (
+        {pair: reading for pair, reading in readings.items() if reading != (pair[0], pair[1].replace(dot, ""))}
+        for dot in (".", "")
+    )
+    usual = f"replace({text}, '.', '')"
+    if len(as_written) <= len(changed):
+        changed, usual = as_written, text
     if not changed:
-        return Codes(stated, text, dict(met))
+        return Codes(stated, usual, dict(met))
 
     keys = {f"coalesce({text}, '')" if any(w is None for _, w in pairs) else text: [w for _, w in changed]}
     if only_system is None:
@@ -110,7 +117,7 @@ def clean_codes(cleaning: Cleaning, day: str | None, numeric_column: str | None)
     )
     _add_faults(cleaning, fault, changed)
     system = literal(*met) if len(met) == 1 else f"coalesce({system}, {stated})"
-    return Codes(system, f"CASE WHEN {fault} IS NULL THEN coalesce({code}, {text}) END", dict(met))
+    return Codes(system, f"CASE WHEN {fault} IS NULL THEN coalesce({code}, {usual}) END", dict(met))
 
 
 def _stated_system(cleaning: Cleaning, day: str | None) -> tuple[str, str | None]:
@@ -134,7 +141,7 @@ def _stated_system(cleaning: Cleaning, day: str | None) -> tuple[str, str | None
     return (f"coalesce({', '.join(sources)}, '')" if None in possible or len(sources) > 1 else sources[0]), None
 
 
-def _read(system: str, written: str, kind: str) -> tuple[str, str] | int:
+def _read(system: str, written: str, kind: str) -> _Pair | int:
     """A code's system and normal form, or its fault."""
     if written.strip().lower() in BLANKS or not normal_code("icd10", written):
         return _BLANK
@@ -148,7 +155,7 @@ def _read(system: str, written: str, kind: str) -> tuple[str, str] | int:
     return _MALFORMED if system in DIAGNOSES and not has_shape(system, code) else (system, code)
 
 
-def _add_faults(cleaning: Cleaning, fault: str, changed: dict[tuple[str, str], tuple[str, str] | int]) -> None:
+def _add_faults(cleaning: Cleaning, fault: str, changed: dict[_Pair, _Pair | int]) -> None:
     column = cleaning.mapping.columns["code"]
     state_it = "State the system: add a `system` column, or give system, version or change_over in a source.toml."
     if _AMBIGUOUS in changed.values():

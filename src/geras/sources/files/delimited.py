@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 SEPARATORS = ",\t;|"
 MAX_ROW_BYTES = 8_000_000
 _SAMPLE_BYTES = 1 << 20
-_RECOUNTED_ROWS = 1_000_000
+_RECOUNTED_ROWS = 50_000
 _FAULTS = {
     "TOO MANY COLUMNS": "has more values than the header has names. Put quotes around any value that "
     "contains the separator",

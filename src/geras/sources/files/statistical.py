@@ -15,7 +15,7 @@ from geras.errors import GerasError
 from geras.records.engine import Engine
 from geras.sources.files.file import SlowFile, damaged, is_gzipped, opened, write_batches
 
-CHUNK_CELLS = 5_000_000
+CHUNK_CELLS = 3_000_000
 _FORMATS: dict[str, tuple[str, Callable[..., Any]]] = {
     ".sas7bdat": ("SAS", pyreadstat.read_sas7bdat),
     ".xpt": ("SAS transport", pyreadstat.read_xport),
@@ -85,7 +85,7 @@ class StatisticalFile(SlowFile):
             yield dict.fromkeys(names, ())
             return
         encoding = self.encoding or self._meta.file_encoding or "cp1252"
-        size = max(1, CHUNK_CELLS // len(self.headers))
+        size = max(1, CHUNK_CELLS // 3 // len(self.headers))
         with (
             self._readable(),
             pd.read_sas(self._source, format="sas7bdat", chunksize=size, encoding=None) as reader,
