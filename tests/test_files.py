@@ -224,11 +224,11 @@ def test_an_error_names_the_part_that_holds_the_row(tmp_path):
 
 
 def test_a_workbook_with_a_sheet_for_each_table(tmp_path):
-    with pd.ExcelWriter(tmp_path / "study.xlsx", engine="xlsxwriter") as workbook:
+    with pd.ExcelWriter(tmp_path / "events.xlsx", engine="xlsxwriter") as workbook:
         pd.DataFrame({"Read me": ["Notes for the analyst"]}).to_excel(workbook, sheet_name="About", index=False)
-        EVENTS.to_excel(workbook, sheet_name="Events", index=False)
+        EVENTS.to_excel(workbook, sheet_name="Sheet2", index=False)
         pd.DataFrame({"person_id": ["007"], "death_date": [date(2020, 2, 1)]}).to_excel(workbook, sheet_name="People")
-    assert scores(tmp_path / "study.xlsx") == EXPECTED | {"007": None}
+    assert scores(tmp_path / "events.xlsx") == EXPECTED | {"007": None}
 
 
 def test_stata_value_labels_are_read(tmp_path):

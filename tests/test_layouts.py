@@ -192,6 +192,7 @@ def test_a_source_toml_maps_columns_values_dates_and_a_change_over(extract):
         ("2015-10-01", '"2015-10-01"', "a date without quotes"),
         ('"Seen On"', '"Seen One"', 'has no column "Seen One". Did you mean "seen_on"?'),
         ('date = "Seen On", ', "", 'no column "date", but has "Diag date"'),
+        ('code = "Diag #"', 'code = ""', '"code" is empty'),
         ("Visits_*", "Claims_*", 'no file matches "Claims_*.csv"'),
         ('"male"', '"mail"', '"mail" is not a sex'),
         (

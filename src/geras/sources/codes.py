@@ -54,7 +54,10 @@ def fold(table: Table, mapping: Mapping) -> tuple[Table, Mapping]:
     selected |= {name: f"unnest([{', '.join(items)}])" for name, items in lists.items()}
     long = table.over(f"SELECT {select_list(selected)} FROM {table.relation}")
     # The first slot stays even when empty, so that a person with no codes at all keeps a row.
-    long = long.where(f"({FOLDED_CODE} IS NOT NULL AND {long.filled(FOLDED_CODE)} IS NOT NULL)" + ("" if mapping.codes_optional else " OR _slot = 0"))
+    long = long.where(
+        f"({FOLDED_CODE} IS NOT NULL AND {long.filled(FOLDED_CODE)} IS NOT NULL)"
+        + ("" if mapping.codes_optional else " OR _slot = 0")
+    )
     return long.stored(), replace(mapping, columns=mapping.columns | columns)
 
 

@@ -55,7 +55,7 @@ def check_that_ids_meet(records: Records, names: Mapping[str, str]) -> None:
         return f"(SELECT * FROM {first} WHERE person_id NOT IN (SELECT person_id FROM {second}))"
 
     for kind, other in others.items():
-        if not (strangers := engine.count(only_in(with_events, other))):
+        if not (strangers := engine.count(only_in(with_events, other))) or not engine.any(other):
             continue
         respelt = f"{_LOOSELY} IN (SELECT {_LOOSELY} FROM {only_in(with_events, other)})"
         if is_text and engine.any(f"{only_in(other, with_events)} WHERE {respelt}"):

@@ -51,6 +51,9 @@ class _Entry:
 
     def read(self, assembly: Assembly) -> list[File]:
         columns = self.section.section("columns", FIELDS[self.kind])
+        for field in REQUIRED[self.kind]:
+            if field in columns.content and not all(columns.several(field, str) or [""]):
+                raise columns.error(f'"{field}" is empty. Give the name of its column.')
         join = self.section.section("join", (*_FILE_KEYS, "on"))
         named = [name for field in columns.content for name in columns.several(field, str)]
         named += [*self.section.section("where").content, *join.several("on", str)]

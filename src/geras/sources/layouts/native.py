@@ -40,8 +40,8 @@ def read(files: Sequence[File], assembly: Assembly) -> list[File]:
     for kind in TABLES:
         fitting = [file for file in files if _fits(file, kind)]
         named = [file for file in files if _named_table(file) == kind]
-        if len(files) == 1 and fitting:
-            named = []
+        # A workbook may have other sheets, such as a cover, beside the one that it is named for.
+        named = [f for f in named if f in fitting or not any(other.path == f.path for other in fitting)]
         read_as(kind, named or fitting, assembly)
         used += named or fitting
         for file in fitting:
