@@ -1,27 +1,28 @@
 """The rule against rule-out diagnoses: outside hospital, a code must be seen again before it counts."""
 
 from geras.instruments.definition import Confirmation
-from geras.instruments.patterns import CodeIndex, Codes
-from geras.instruments.signals import Scope, join_codes
+from geras.instruments.patterns import Codes
+from geras.instruments.signals import Scope, Signals, join_codes
+from geras.records.engine import Engine
 from geras.records.sql import all_of
 from geras.records.systems import DIAGNOSES
-from geras.records.tables import Records
 from geras.records.windows import IndexDates
 
 
 def confirmed_codes(
-    records: Records,
-    index: CodeIndex,
+    engine: Engine,
+    events: str,
+    signals: Signals,
     index_dates: IndexDates,
     codes: Codes,
     scope: Scope,
     rule: Confirmation,
 ) -> str:
     """A query with a row for each person and code: `place` in the index, `confirmed`, and `stay_unknown`."""
-    places = sorted(codes)
+    index, places = signals.index, sorted(codes)
     long_stay = index.matching(rule.long_stay_codes)
     join = join_codes(
-        records.engine,
+        engine,
         index,
         places,
         {
@@ -37,12 +38,12 @@ def confirmed_codes(
     on_stay = "coalesce(e.setting, '') = 'inpatient'"
     long_enough = f"(m.needs_stay = 0 OR coalesce(e.date >= e.admitted + {rule.stay_days - 1}, TRUE))"
     recurs = f"max(e.date) > min(e.date) + {rule.recurs_after_days}" if index_dates.dated else "TRUE"
-    in_scope = all_of([index_dates.holds(scope.window, "e.date"), scope.has_setting("e.setting", records.settings)])
+    in_scope = all_of([index_dates.holds(scope.window, "e.date"), scope.has_setting("e.setting", signals.settings)])
     keys = index_dates.keys("e")
     return f"""
         SELECT {keys}, m.place,
             {any_row(f"m.is_diagnosis = 0 OR ({on_stay} AND {long_enough})")}
                 OR ({any_row(f"NOT {on_stay}")} AND ({any_row(on_stay)} OR {recurs})) AS confirmed,
             {any_row(f"m.needs_stay = 1 AND {on_stay} AND e.admitted IS NULL")} AS stay_unknown
-        FROM {records.relations["events"]} e {join} {index_dates.join_to("e")}
+        FROM {events} e {join} {index_dates.join_to("e")}
         WHERE {in_scope} GROUP BY {keys}, m.place"""

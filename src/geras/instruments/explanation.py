@@ -81,6 +81,7 @@ class _Tracer:
         self._formula, self._definition = formula, formula.definition
         self._index = index = formula.facts.events.index
         records, dates = formula.facts.records, formula.facts.index_dates
+        events = records.relations["events"]
         self._items = items = list(formula.items.values())
         terms = ", ".join(f"CAST({TERM_VALUES[term]} AS DOUBLE)" for term in self._definition.terms)
         counts = ", ".join(map(formula.counts, items))
@@ -93,16 +94,16 @@ class _Tracer:
             in_scope = all_of([dates.holds(scope.window, "e.date"), scope.has_setting("e.setting", records.settings)])
             for person, day, system, code, seen in records.engine.rows(
                 "SELECT e.person_id, i.index_date, system, code, list(DISTINCT (e.date, setting)) "
-                f"FROM {records.relations['events']} e {dates.join_to('e')} WHERE {in_scope} GROUP BY 1, 2, 3, 4"
+                f"FROM {events} e {dates.join_to('e')} WHERE {in_scope} GROUP BY 1, 2, 3, 4"
             ):
                 self._seen[(person, day), scope][places[system, code]] = seen
 
         self._confirmed = {
             (item.condition.name, (person, day), place)
             for item in items
-            if item.condition.confirmation and item.present != "FALSE"
+            if (rule := item.condition.confirmation) and item.present != "FALSE"
             for person, day, place, confirmed, _ in records.engine.rows(
-                confirmed_codes(records, index, dates, item.codes, item.scope, item.condition.confirmation)
+                confirmed_codes(records.engine, events, formula.facts.events, dates, item.codes, item.scope, rule)
             )
             if confirmed
         }

@@ -4,6 +4,7 @@ An instrument asks its questions here and gets back SQL over the columns of `Fac
 """
 
 from collections.abc import Iterable
+from functools import partial
 
 from geras.instruments.confirmation import confirmed_codes
 from geras.instruments.definition import Confirmation
@@ -47,7 +48,9 @@ class Facts:
 
     def query(self) -> str:
         records, dates, engine = self.records, self.index_dates, self.records.engine
-        events = f"({self.events.query(engine, records.relations['events'], dates)}) e"
+        source = records.relations["events"]
+        with engine.step("Matching the events"):
+            events = engine.table_by_person(source, lambda rows: self.events.query(engine, rows, dates)) + " e"
         roster = self._roster()
         if dates.table:
             rows = f"{dates.table} i LEFT JOIN {events} ON {dates.same_row('i', 'e')}"
@@ -77,19 +80,22 @@ class Facts:
             rows += f" LEFT JOIN ({aside}) a ON {same_row('a')}"
             columns |= {word: f"coalesce(a.{word}, 0)" for word in self._aside.columns}
         for (codes, scope, _, _), (name, rule) in self._confirmations.items():
-            by_code = confirmed_codes(records, self.events.index, dates, codes, scope, rule)
-            keys = dates.key_names
-            sureness = "max(CASE WHEN stay_unknown THEN 1 ELSE 2 END) AS sureness"
-            rows += (
-                f" LEFT JOIN (SELECT {keys}, {sureness} FROM ({by_code}) WHERE confirmed GROUP BY {keys}) {name}_of "
-                f"ON {same_row(f'{name}_of')}"
-            )
-            columns[name] = f"coalesce({name}_of.sureness, 0)"
+            with engine.step("Confirming diagnoses"):
+                table = engine.table_by_person(source, partial(self._sureness, codes, scope, rule))
+            rows += f" LEFT JOIN {table} ON {same_row(table)}"
+            columns[name] = f"coalesce({table}.sureness, 0)"
         if self.has_cover:
             cover = unbroken_cover(engine, records.relations["coverage"])
             rows += f" LEFT JOIN {cover} c ON c.person_id = {person} AND {is_current_cover(day)}"
             columns |= {"cover_start": "c.cover_start", "cover_end": "c.cover_end"}
         return f"SELECT {select_list(columns)} FROM {rows}"
+
+    def _sureness(self, codes: Codes, scope: Scope, rule: Confirmation, events: str) -> str:
+        """2 for someone with a confirmed code, or 1 if that rests on a stay of unknown length."""
+        by_code = confirmed_codes(self.records.engine, events, self.events, self.index_dates, codes, scope, rule)
+        keys = self.index_dates.key_names
+        sureness = "max(CASE WHEN stay_unknown THEN 1 ELSE 2 END) AS sureness"
+        return f"SELECT {keys}, {sureness} FROM ({by_code}) WHERE confirmed GROUP BY {keys}"
 
     @property
     def has_cover(self) -> bool:

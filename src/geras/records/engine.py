@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
+_MOST_SLICES = 64
+
 
 class QueryError(GerasError):
     """A failed query. DuckDB's own words can quote patient data, so they stay in `detail`."""
@@ -32,6 +34,10 @@ class QueryError(GerasError):
             "while it was read.\nSet GERAS_DEBUG=1 to see the details, which may quote patient data."
         )
         self.detail = str(cause)
+
+
+class OutOfRoomError(GerasError):
+    pass
 
 
 class Engine:
@@ -63,6 +69,7 @@ class Engine:
         self.close = weakref.finalize(self, _release, self._connection, self.scratch)
         self._numbers = itertools.count()
         self._created: list[str] = []
+        self._slices = 1
         self.run("SET enable_progress_bar_print = false; SET progress_bar_time = 0")
 
     def new_name(self, stem: str) -> str:
@@ -112,6 +119,26 @@ class Engine:
     def table(self, sql: str) -> str:
         return self._create("table", sql)
 
+    def table_by_person(self, rows: str, query: Callable[[str], str]) -> str:
+        """The table of a query that groups `rows` by person. `query` is given the rows to read.
+
+        DuckDB can run out of memory on millions of groups that arrive in no order, though it may use the disk.
+        The people are then taken a slice at a time.
+        """
+        while True:
+            slices = [
+                f"(SELECT * FROM {rows} WHERE hash(person_id) % {self._slices} = {n})" for n in range(self._slices)
+            ]
+            try:
+                table = self.table(query(slices[0] if self._slices > 1 else rows))
+                for rest in slices[1:]:
+                    self.run(f"INSERT INTO {table} {query(rest)}")
+                return table
+            except OutOfRoomError:
+                if self._slices >= _MOST_SLICES:
+                    raise
+                self._slices *= 4
+
     def _create(self, kind: str, sql: str) -> str:
         name = self.new_name(kind)
         self.run(f"CREATE {kind} {name} AS {sql}")
@@ -159,7 +186,7 @@ class Engine:
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
         except duckdb.OutOfMemoryException:
-            raise GerasError(
+            raise OutOfRoomError(
                 f"geras ran out of memory, or of room in {self.scratch.parent}.\n"
                 "Free some disk space, or raise the limit with --memory, such as --memory 8GB."
             ) from None

@@ -89,8 +89,9 @@ def at_last_diagnosis(records: Records) -> IndexDates:
         *(f"SELECT person_id, NULL FROM {relation}" for relation in beside_events(records)),
     ]
     with records.engine.step("Finding each person's last diagnosis"):
-        table = records.engine.table(
-            f"SELECT person_id, max(day) AS index_date FROM ({' UNION ALL '.join(rows)}) GROUP BY person_id"
+        table = records.engine.table_by_person(
+            f"({' UNION ALL '.join(rows)})",
+            lambda some: f"SELECT person_id, max(day) AS index_date FROM {some} GROUP BY person_id",
         )
     return IndexDates("as of each person's last diagnosis", table=table, scores_the_dead=True)
 

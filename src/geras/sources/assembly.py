@@ -184,7 +184,8 @@ class Assembly:
                 records.set_aside = relation
             else:
                 records.relations[kind] = relation
-        check_that_ids_meet(records, {kind: pieces[0].name for kind, pieces in self._pieces.items()})
+        with self.engine.transient(), self.engine.step("Checking the identifiers"):
+            check_that_ids_meet(records, {kind: pieces[0].name for kind, pieces in self._pieces.items()})
         return records
 
 

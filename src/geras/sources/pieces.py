@@ -49,7 +49,7 @@ def check_that_ids_meet(records: Records, names: Mapping[str, str]) -> None:
     is_text = records.id_type == "VARCHAR"
     # Numbers have one spelling, so a few of them tell whether the tables are about the same people.
     some = events if is_text else f"(SELECT person_id FROM {events} LIMIT 100000)"
-    with_events = engine.table(f"SELECT DISTINCT person_id FROM {some}")
+    with_events = engine.table_by_person(some, "SELECT DISTINCT person_id FROM {}".format)
 
     def only_in(first: str, second: str) -> str:
         return f"(SELECT * FROM {first} WHERE person_id NOT IN (SELECT person_id FROM {second}))"

@@ -10,7 +10,7 @@ from datetime import date
 from geras.records.sql import any_of, first_that_holds, is_in, literal, quoted
 from geras.sources import dates, spellings
 from geras.sources.cleaning import Cleaning, Fault, Outcome
-from geras.sources.files.table import SPACES, trimmed
+from geras.sources.files.table import trimmed
 
 _TIME_OF_DAY = r"[ T:_,]+\d\d?:\d\d.*$"
 
@@ -41,8 +41,9 @@ def read_person(cleaning: Cleaning) -> str:
         value = f"TRY_CAST({name} AS BIGINT)"
     elif not cleaning.table.is_whole(column):
         value = text = cleaning.table.text(column)
-        padded = any_of(f"prefix({text}, {s}) OR suffix({text}, {s})" for s in map(literal, SPACES))
-        if cleaning.any_row(f"{text} = '' OR contains({text}, '+') OR {padded}"):
+        # Trimming every row is slow, so first look for any that does not begin and end with plain ASCII.
+        unusual = f"{text} NOT BETWEEN '!' AND '~' OR right({text}, 1) NOT BETWEEN '!' AND '~'"
+        if cleaning.any_row(f"{unusual} OR contains({text}, '+')"):
             value = f"nullif({trimmed(text)}, '')"
             if cleaning.any_row(rounded := rf"regexp_full_match({value}, '\d([.,]\d+)?[eE]\+\d\d')"):
                 cleaning.stop(rounded, column, "an identifier that a spreadsheet has rounded", remedy)
