@@ -6,6 +6,7 @@ from datetime import date, datetime
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 import xlsxwriter
@@ -199,7 +200,7 @@ def test_a_pandas_column_of_both_text_and_numbers():
 def test_a_time_keeps_the_day_of_its_own_zone(tmp_path, zone):
     late = pa.array([datetime(2020, 1, 2, 4, 30)], pa.timestamp("us")).cast(pa.timestamp("us", zone))
     events = pa.table({"person_id": [1], "code": ["I10"], "date": late})
-    pa.parquet.write_table(events, tmp_path / "events.parquet")
+    pq.write_table(events, tmp_path / "events.parquet")
     for data in (events, tmp_path / "events.parquet"):
         assert geras.score(data, "charlson").index_date.tolist() == [pd.Timestamp("2020-01-01")]
 
