@@ -104,6 +104,10 @@ def test_every_shipped_pattern_matches_a_real_code_or_has_a_recorded_reason(name
     assert unexplained == []
 
 
+def test_every_real_code_has_the_form_of_its_system():
+    assert [code for system, codes in real_codes().items() for code in codes if not has_shape(system, code)] == []
+
+
 def generated(seed):
     rng = random.Random(seed)
     pool = [(system, code) for system, codes in real_codes().items() for code in rng.sample(codes, 150)]

@@ -127,4 +127,4 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--memory", metavar="SIZE", help="the engine's limit, such as 8GB, beyond which it uses the disk"
     )
-    group.add_argument("--engine", choices=["duckdb"], default="duckdb", help=argparse.SUPPRESS)
+    group.add_argument("--engine", choices=["duckdb"], default="duckdb", help="what runs the queries")

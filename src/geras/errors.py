@@ -1,6 +1,6 @@
 """The one error that users see, and the wording that messages share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class GerasError(ValueError):
@@ -26,3 +26,8 @@ def not_one_of(what: str, word: str, choices: Iterable[str]) -> str:
 def counted(number: int, one: str, many: str = "") -> str:
     """A count with its noun: "1 row", "1,200 rows"."""
     return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def abridged(names: Sequence[str], most: int) -> str:
+    """The first few names: "a, b and 3 more"."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

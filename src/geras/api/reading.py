@@ -63,7 +63,7 @@ def opened(data: Any, fields: set[str] | None, work: Path | None, options: ReadO
     with plain_errors():
         if isinstance(data, Records):
             with data.engine.transient():
-                yield replace(data, paths=list(data.paths))
+                yield replace(data, paths=list(data.paths), remarks=list(data.remarks))
         else:
             with _read(data, fields, work, options) as records:
                 yield records

@@ -180,6 +180,6 @@ def _prepared(
             from geras.instruments.kim_tables import with_authors_tables
 
             definitions = [
-                with_authors_tables(d, Path(kim_tables), records.engine) if d.name == "kim" else d for d in definitions
+                with_authors_tables(d, Path(kim_tables), records) if d.name == "kim" else d for d in definitions
             ]
         yield records, definitions, read_index_dates(records, as_of, given_dates, options.get("date_format"))

@@ -141,9 +141,9 @@ def _causes(scores: Scores, definition: Definition, differing: str, tolerance: s
         ("lacks IS NOT NULL", "'as if yours misses ' || lacks"),
         ("has IS NOT NULL AND has NOT LIKE '%, or %'", "'as if yours also counts ' || has"),
         ("has IS NOT NULL", literal("as if yours counts one more condition")),
-        ("higher", literal("yours is higher, for more than one reason")),
+        ("higher", literal("yours is higher, and no usual choice reproduces it")),
     ]
-    lower = literal("yours is lower, for more than one reason")
+    lower = literal("yours is lower, and no usual choice reproduces it")
     return engine.table(f"SELECT person_id, index_date, {first_that_holds(causes, lower)} AS cause FROM {tried}")
 
 

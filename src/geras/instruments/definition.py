@@ -6,11 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from geras.errors import GerasError, not_one_of
-from geras.instruments.patterns import CodeLists, is_pattern, split_patterns
+from geras.instruments.patterns import CodeIndex, CodeLists, is_pattern, split_patterns
+from geras.records import catalogue
 from geras.records.systems import CLAIM_CODES, DIAGNOSES
 from geras.records.tables import SETTINGS
 from geras.records.windows import MAX_WINDOW_DAYS, Window
@@ -124,11 +126,11 @@ def find_definitions(
 def with_window(definition: Definition, days: int | None) -> Definition:
     if days is None or days == definition.window.days:
         return definition
-    if not isinstance(days, int) or not 1 <= days <= MAX_WINDOW_DAYS:
+    if not isinstance(days, Integral) or not 1 <= days <= MAX_WINDOW_DAYS:
         raise GerasError(f"A window is a whole number of days from 1 to {MAX_WINDOW_DAYS}.")
     reasons = [definition.adapted.get("always"), f"window of {days} days, not {definition.window.days}"]
     adapted = {**definition.adapted, "always": "; ".join(filter(None, reasons))}
-    return replace(definition, window=Window(days), adapted=adapted)
+    return replace(definition, window=Window(int(days)), adapted=adapted)
 
 
 @cache
@@ -153,14 +155,34 @@ def _content(path: Path, depth: int = 0) -> dict[str, Any]:
     if (top.get("format", int) or FORMAT) > FORMAT:
         raise top.error("this definition was written for a later version of geras. Upgrade geras.")
     top.require("name", str)
+    if not (is_ours := path.parent == _FOLDER):
+        _refuse_bare_headings(top)
     if not (parent := top.get("extends", str)):
         return content
     if depth > 10:
         raise top.error('"extends" goes round in a circle.')
     base = _content(path.parent / parent if _is_path(parent) else _built_in_path(parent), depth + 1)
     changed = {"title": content["name"], "adapted": {"always": f"a variant of {base['name']}"}}
-    is_ours = path.parent == _FOLDER
     return _overlaid(base if is_ours else _overlaid(base, changed), content)
+
+
+def _refuse_bare_headings(top: Section) -> None:
+    """I50 matches that code alone, which no claim carries. It is nearly always meant as I50*."""
+    unused, listed = top.section("not_in_use"), top.section("conditions")
+    excused = {pattern for reason in unused.content for pattern in split_patterns(unused.require(reason, str))}
+    for section in map(listed.section, listed.content):
+        for system in section.content.keys() & {"icd9cm", "icd10cm", "icd10"}:
+            patterns, known_as = _code_lists(section).get(system, ()), "icd9cm" if system == "icd9cm" else "icd10cm"
+            for pattern in (p for p in patterns if "*" not in p and p not in excused):
+                # WHO's codes have four characters, so most of them are headings in ICD-10-CM.
+                first = pattern.partition("-")[0]
+                below = catalogue.codes_below(known_as, first) if system != "icd10" or len(first) == 3 else []
+                if below and not CodeIndex({system: below}).matching({system: patterns}):
+                    meant = pattern.replace("-", "*-") + "*"
+                    raise section.error(
+                        f'"{pattern}" is a heading, and matches no code below it. Write "{meant}", '
+                        "or list it under [not_in_use] if you mean the heading alone."
+                    )
 
 
 def _overlaid(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from geras.instruments.patterns import CodeIndex, CodeLists, Codes
 from geras.instruments.signals import Scope, Signals
 from geras.records.sql import select_list
 from geras.records.tables import SETTINGS, UNREADABLE, Records
-from geras.records.windows import IndexDates, Window, ages, is_current_cover, unbroken_cover
+from geras.records.windows import IndexDates, Window, ages, is_current_cover, span_of, unbroken_cover
 
 
 class Facts:
@@ -22,6 +22,7 @@ class Facts:
 
     def __init__(self, records: Records, index_dates: IndexDates) -> None:
         self.records, self.index_dates = records, index_dates
+        self.span = span_of(records)
         self.events = Signals(CodeIndex(records.codes), records.settings, "word")
         self._aside = Signals(CodeIndex(self._codes_set_aside()), {*SETTINGS, None}, "aside")
         self._confirmations: dict[tuple[Codes, Scope, int, int], tuple[str, Confirmation]] = {}

@@ -8,8 +8,8 @@ from pathlib import Path
 from geras.errors import GerasError
 from geras.instruments.definition import Definition
 from geras.instruments.patterns import is_pattern
-from geras.records.engine import Engine
 from geras.records.systems import has_shape, normal_code
+from geras.records.tables import Records
 from geras.sources.files.file import File, Hints
 from geras.sources.files.reader import Reader
 
@@ -23,9 +23,9 @@ _TABLES = {
 _COLUMNS = {"disease_number", "dx", "start", "stop", "weight"}
 
 
-def with_authors_tables(kim: Definition, folder: Path, engine: Engine) -> Definition:
+def with_authors_tables(kim: Definition, folder: Path, records: Records) -> Definition:
     """Each table that the folder holds replaces geras's version of it."""
-    reader = Reader(engine)
+    reader = Reader(records.engine)
     files: dict[str, File] = {}
     for file in reader.open_given(folder, "Kim", Hints(_COLUMNS.__contains__)):
         if (kind := _kind(file)) and files.setdefault(kind, file) is not file:
@@ -34,6 +34,7 @@ def with_authors_tables(kim: Definition, folder: Path, engine: Engine) -> Defini
         names = ", ".join(name for name, _ in _TABLES.values())
         raise GerasError(f"{folder} holds none of the authors' tables: {names}.")
 
+    records.remarks.append(f"Kim's index uses {', '.join(file.name for file in files.values())}.")
     conditions = {condition.name: condition for condition in kim.conditions}
     for kind, file in files.items():
         entries = _entries(reader, file, kind, set(conditions))

@@ -21,6 +21,7 @@ _AFTER_ALL = "\U0010ffff"
 
 def split_patterns(text: str) -> list[str]:
     """The patterns in a list as a person writes it: dots, commas and # comments are passed over."""
+    text = re.sub(r"(?<=[0-9A-Z.])x+\b|(?<=\.)X+\b", "*", text)  # Papers write I50.x for I50*.
     return re.sub(r"#.*|\.", "", text).replace(",", " ").upper().split()
 
 

@@ -15,6 +15,7 @@ from geras.records.windows import is_covered
 Reason = tuple[str, str]  # An SQL condition, and the words for it.
 _MISSING_BITS = 5
 _SET_ASIDE = "a row that could change the score was set aside"
+_OUTSIDE = "the window lies outside the dates of the data"
 _TERM_FACTS = {"age_years": "age", "male": "sex", "white": "race"}
 
 
@@ -60,6 +61,9 @@ class Status:
             yield "death_date <= index_date", "died by the index date"
         if self._held and self._foreign == self._held:
             yield "TRUE", self._cannot_read("the data hold")
+        listed = sorted({system for condition in definition.conditions for system in condition.codes})
+        if not self._readable and records.codes and not records.codes.keys() & listed:
+            yield "TRUE", f"no {self._titles(listed)} codes in the data"
         if definition.settings and records.settings and not self._formula.scope(definition.settings).settings:
             yield "TRUE", f"no {_either(definition.settings)} claims in the data"
         if definition.terms and "people" not in records.relations:
@@ -72,6 +76,8 @@ class Status:
         if dates.scores_the_dead:
             yield "index_date IS NULL", "no diagnosis"
         if self._facts.has_cover:
+            if (span := self._facts.span) and span.is_sure:
+                yield span.misses(definition.window, "index_date"), _OUTSIDE
             unobserved = negated(is_covered(definition.window, "index_date"))
             why = "not covered for the window" + (f" ({records.cover_means})" if records.cover_means else "")
         else:
@@ -104,6 +110,11 @@ class Status:
         )
         if not self._facts.index_dates.dated:
             yield "TRUE", "no dates, so no window"
+        if (span := self._facts.span) and span.is_sure:
+            yield span.begins_inside(definition.window, "index_date"), "the data begin inside the window"
+            yield span.ends_inside("index_date"), "the data end inside the window"
+        elif span and self._facts.has_cover:
+            yield span.misses(definition.window, "index_date"), _OUTSIDE
         if self._readable and not self._held:
             yield "TRUE", "no diagnoses in the data"
         for expected in definition.expects:

@@ -29,7 +29,7 @@ SYSTEMS = tuple(TITLES)
 BY_VERSION = {"diagnosis": {9: "icd9cm", 10: "icd10cm"}, "procedure": {9: "icd9proc", 10: "icd10pcs"}}
 US_CHANGE_OVER = date(2015, 10, 1)
 
-_ICD10 = re.compile(r"(?:[A-Z][0-9]|QA)[0-9A-Z]{1,5}")
+_ICD10 = re.compile(r"(?:[A-Z][0-9]|QA)[0-9AB][0-9A-NP-Z]{0,4}")  # Never an O, which looks like a zero.
 SHAPES = {
     "icd9cm": re.compile(r"[0-9]{3,5}|V[0-9]{2,4}|E[0-9]{3,4}"),
     "icd10cm": _ICD10,

@@ -90,6 +90,7 @@ class Records:
     paths: list[Path] = field(default_factory=list)
     read: list[FileRead] = field(default_factory=list)
     not_read: dict[str, str] = field(default_factory=dict)  # File, and why.
+    unread_columns: dict[str, list[str]] = field(default_factory=dict)  # By file.
     problems: list[Problem] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date
 from statistics import median
 
 from geras.errors import GerasError
@@ -104,23 +104,53 @@ def beside_events(records: Records) -> list[str]:
 
 def last_day(days: Mapping[date, int]) -> date:
     """The last day of data, given the rows on each day, passing over stray late dates."""
-    total = sum(days.values())
-    kept = sorted(days)
-    past = [day for day in kept if day <= date.today()]
-    if sum(days[day] for day in past) >= total / 2:
-        kept = past
-    last, later_rows = kept[-1], 0
-    for place in range(len(kept) - 1, 0, -1):
-        later_rows += days[kept[place]]
+    past = {day: rows for day, rows in days.items() if day <= date.today()}
+    kept = past if 2 * sum(past.values()) >= sum(days.values()) else days
+    return date.fromordinal(_end_of({day.toordinal(): rows for day, rows in kept.items()}))
+
+
+def first_day(days: Mapping[date, int]) -> date:
+    return date.fromordinal(-_end_of({-day.toordinal(): rows for day, rows in days.items()}))
+
+
+def _end_of(days: Mapping[int, int]) -> int:
+    total, ordered = sum(days.values()), sorted(days)
+    last, later_rows = ordered[-1], 0
+    for place in range(len(ordered) - 1, 0, -1):
+        later_rows += days[ordered[place]]
         if later_rows > max(total / 100, 1 if total >= 20 else 0):
             break
-        before = kept[max(0, place - 30) : place]
+        before = ordered[max(0, place - 30) : place]
         usual_gap = (before[-1] - before[0]) / max(1, len(before) - 1)
-        if kept[place] - before[-1] > max(timedelta(14), 10 * usual_gap):
+        if ordered[place] - before[-1] > max(14, 10 * usual_gap):
             last = before[-1]
     # Large data have so many mistyped dates that they leave no gap, but their days are nearly empty.
     busy_day = median(sorted(days.values())[-max(1, len(days) // 10) :])
-    return max((day for day in kept if day <= last and days[day] >= busy_day / 200), default=last)
+    return max((day for day in ordered if day <= last and days[day] >= busy_day / 200), default=last)
+
+
+@dataclass(frozen=True)
+class Span:
+    """The dates that an extract reaches. Cover often runs on beyond them, where claims would not be seen."""
+
+    first: date
+    last: date
+    is_sure: bool  # A few rows say little about where an extract begins and ends.
+
+    def misses(self, window: Window, index_date: str) -> str:
+        return f"({index_date} < {literal(self.first)} OR {index_date} - {window.days - 1} > {literal(self.last)})"
+
+    def begins_inside(self, window: Window, index_date: str) -> str:
+        return f"{index_date} - {window.days - 1} < {literal(self.first)} - {ALLOWED_GAP_DAYS}"
+
+    def ends_inside(self, index_date: str) -> str:
+        return f"{index_date} > {literal(self.last)} + {ALLOWED_GAP_DAYS}"
+
+
+def span_of(records: Records) -> Span | None:
+    if not records.days or records.dates_shifted:
+        return None
+    return Span(first_day(records.days), last_day(records.days), is_sure=records.days.total() >= 1000)
 
 
 def ages(people: str, day: str) -> dict[str, str]:

@@ -32,6 +32,7 @@ class Check:
     layout: str
     read: list[FileRead]
     not_read: dict[str, str]
+    unread_columns: dict[str, list[str]]
     people: dict[str, int]  # "in all", and those who lack or have something.
     rows: dict[str, int]  # Usable, by table.
     systems: list[SystemCount]
@@ -48,6 +49,7 @@ class Check:
         sections: dict[str, Sequence[str]] = {
             f"Layout: {self.layout}": aligned((f.name, f.table, f.rows, "rows") for f in self.read),
             "Not read": _first_few(aligned(self.not_read.items()), 2 * _SHOWN),
+            "Columns not read": _first_few(aligned((f, ", ".join(c)) for f, c in self.unread_columns.items()), _SHOWN),
             "People": aligned((number, who) for who, number in self.people.items()),
             "Usable rows": aligned((rows, table) for table, rows in self.rows.items()),
             "Dates": aligned([[self.time]] if self.time else []),
@@ -96,7 +98,7 @@ def check(records: Records) -> Check:
         rows = {table: engine.count(relation) for table, relation in records.relations.items()}
     last = last_day(records.days) if records.days and not records.dates_shifted else None
     return Check(
-        records.layout, records.read, records.not_read, people, rows, systems, settings, last,
+        records.layout, records.read, records.not_read, records.unread_columns, people, rows, systems, settings, last,
         _time(records, last), unknown, records.problems, records.remarks,
     )  # fmt: skip
 

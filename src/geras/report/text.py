@@ -1,11 +1,10 @@
 """Scores and their explanations as plain text."""
 
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from geras.errors import counted
+from geras.errors import abridged, counted
 from geras.instruments.scorer import Scores
 from geras.records.windows import last_day
 
@@ -37,6 +36,8 @@ def cautions(scores: Scores) -> list[str]:
     found = list(records.remarks)
     if doubtful := sum(problem.rows for problem in records.problems if problem.is_a_loss):
         found.append(f"{counted(doubtful, 'row')} could not be used in full. `geras check` says which, and why.")
+    if unread := [name for name in records.not_read if not name.lower().endswith(".txt")]:
+        found.append(f"Not read: {abridged(unread, 3)}. `geras check` says why.")
     if not (day and records.days):
         return found
     last = last_day(records.days)
@@ -44,14 +45,6 @@ def cautions(scores: Scores) -> list[str]:
         found.append(
             f"{counted(stray, 'record')} dated after {last} did not move the last day. To count them, give --as-of."
         )
-    if day - last > timedelta(31):
-        found.append(
-            f"The data end on {last}, {(day - last).days:,} days before the index date, so scores may be too low."
-        )
-    first = min(records.days)
-    short = [d.name for d in scores.definitions if (day - first).days + 31 < d.window.days]
-    if short and "coverage" not in records.relations:
-        found.append(f"The data begin on {first}, inside the window of {', '.join(short)}, so scores may be too low.")
     return found
 
 

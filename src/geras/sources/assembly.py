@@ -19,6 +19,7 @@ from geras.sources.pieces import Piece, check_that_ids_meet, common_id_type, uni
 from geras.sources.values import read_coded, read_days, read_number, read_person, read_required_days
 
 _ALWAYS_READ = ("person_id", "date", "system", "version", "code", "death_date", "start", "end")
+_REAL_YEARS = range(1901, 3000)  # Databases write their first or last day where there is none.
 
 
 class Assembly:
@@ -72,6 +73,10 @@ class Assembly:
         if column and (mapping.undated_reason or cleaning.any_row(f"{table.filled(column)} IS NOT NULL")):
             days = read_required_days(cleaning, "date")
             columns["date"] = days.sql
+            if placeholders := [day for day in days.rows if day.year not in _REAL_YEARS]:
+                columns["date"] = _unless_placeholder(days.sql)
+                fault = Fault(is_in(days.sql, placeholders), column, "a placeholder for a date", limited=False)
+                cleaning.faults.append(fault)
         codes = clean_codes(cleaning, columns.get("date"), numeric_column)
         columns |= {"system": codes.system, "code": codes.code}
         setting = read_coded(cleaning, "setting")
@@ -87,7 +92,7 @@ class Assembly:
         for system, met in codes.met.items():
             self.records.codes.setdefault(system, set()).update(met)
         if days and codes.met and mapping.marks_last_day:
-            self.records.days.update(days.rows)
+            self.records.days.update({day: rows for day, rows in days.rows.items() if day.year in _REAL_YEARS})
 
     def _add_people(self, cleaning: Cleaning) -> None:
         mapping = cleaning.mapping
@@ -108,8 +113,7 @@ class Assembly:
         doubtful = "FALSE"
         if "death_date" in mapping.columns:
             death = read_days(cleaning, "death_date", Outcome.UNKNOWN)
-            # Databases write the first or the last day that they can hold for someone who is alive.
-            columns["death_date"] = f"CASE WHEN year({death.sql}) BETWEEN 1901 AND 2999 THEN {death.sql} END"
+            columns["death_date"] = _unless_placeholder(death.sql)
             doubtful = death.unreadable
         columns = self._with_the_rest("people", cleaning, columns)
         columns |= {name: quoted(name) for name in mapping.carried if name not in COLUMNS["people"]}
@@ -171,7 +175,7 @@ class Assembly:
                 "Give every file of events a date column, or score them apart."
             )
         records.dated = False not in self._dated
-        records.id_type = common_id_type(piece for pieces in self._pieces.values() for piece in pieces)
+        records.id_type = common_id_type(self.engine, [piece for pieces in self._pieces.values() for piece in pieces])
         for kind, pieces in self._pieces.items():
             relation = united(
                 self.engine, pieces, {"person_id": records.id_type} | COLUMNS.get(kind, SET_ASIDE_COLUMNS)
@@ -187,6 +191,10 @@ class Assembly:
         with self.engine.transient(), self.engine.step("Checking the identifiers"):
             check_that_ids_meet(records, {kind: pieces[0].name for kind, pieces in self._pieces.items()})
         return records
+
+
+def _unless_placeholder(day: str) -> str:
+    return f"CASE WHEN year({day}) BETWEEN {_REAL_YEARS[0]} AND {_REAL_YEARS[-1]} THEN {day} END"
 
 
 def _what_is_known(columns: dict[str, str], is_blank: str) -> dict[str, str]:

@@ -169,10 +169,11 @@ def _add_faults(cleaning: Cleaning, fault: str, changed: dict[_Pair, _Pair | int
         if code := cleaning.engine.value(f"SELECT min_by({text}, _at) FROM {cleaning.rows} WHERE {where}"):
             problem = f"{code.strip()} is a code in both ICD-9 and ICD-10, and nothing says which is meant"
             cleaning.stop(where, column, problem, state_it)
+    one_each = "Give each cell one code."
     titles = " or ".join(sorted({TITLES[s] for (s, _), r in changed.items() if r == _MALFORMED}))
     faults = {
-        _MALFORMED: (f"not an {titles} code", "Give each row one code, and check the system that it states."),
-        _NO_SYSTEM: (f"not an ICD {cleaning.mapping.kind} code, and of no stated system", state_it),
+        _MALFORMED: (f"not an {titles} code", f"{one_each} Check the system that it states."),
+        _NO_SYSTEM: (f"not an ICD {cleaning.mapping.kind} code, and of no stated system", f"{one_each} {state_it}"),
     }
     for number, (reason, remedy) in faults.items():
         if number in changed.values():

@@ -46,6 +46,7 @@ class NotADate:
 
 
 UNREADABLE = NotADate("not a date", f"Write dates like 2020-12-31, or give their format {_HOW}.")
+NOT_AS_GIVEN = NotADate("not a date in the format given", "Check the format: %Y is a year of four digits, %y of two.")
 BARE_NUMBER = NotADate(
     "a bare number where a date belongs",
     f'Say what it counts {_HOW}: "excel", "sas", "sas-datetime", "stata" or "spss".',
@@ -104,8 +105,8 @@ def read_dates(
             return NO_CENTURY if births and "%y" in date_format else day
         if found := _YEAR_LAST.fullmatch(text):
             first, second, year = map(int, found.groups())
-            if date_format and _YEAR_LAST.fullmatch(_sample_of(date_format)):
-                return UNREADABLE
+            if date_format and date_format[:2] in ("%d", "%m") and "%b" not in date_format.lower():
+                return NOT_AS_GIVEN
             if isinstance(order, NotADate) and first != second:
                 return order
             return _day(year, *((second, first) if order == "day" else (first, second))) or UNREADABLE
@@ -153,10 +154,6 @@ def _counted(number: float, unit: str) -> date | None:
 def _day_part(date_format: str) -> str:
     """The format without its time of day, which values lose before they get here."""
     return re.sub(r"[ T:_,]+%[HI]:.*", "", date_format)
-
-
-def _sample_of(date_format: str) -> str:
-    return date(2001, 2, 3).strftime(_day_part(date_format))
 
 
 def _formatted(text: str, date_format: str) -> date | None:

@@ -13,7 +13,7 @@ LAST_DIAGNOSIS = "last-diagnosis"
 
 
 def read_as_of(given: str | date | None) -> date | str | None:
-    if given is None or isinstance(given, date):
+    if given is None or (isinstance(given, date) and given == given):
         return given.date() if isinstance(given, datetime) else given
     if (written := str(given)).lower().replace("_", "-") == LAST_DIAGNOSIS:
         return LAST_DIAGNOSIS

@@ -16,6 +16,7 @@ from geras.sources.files.reader import Reader, files_below, is_table_file
 from geras.sources.layouts import medicare, mimic, native
 
 _LAYOUTS = (native, medicare, mimic)
+_NOT_DATA = (".html", ".htm", ".md", ".pdf", ".docx", ".toml", ".log", ".crc", ".py", ".r", ".sas", ".do", ".sql")
 _HINTS = Hints(lambda column: any(layout.is_expected(column) for layout in _LAYOUTS))
 
 
@@ -54,24 +55,41 @@ def _read_named_tables(tables: Mapping[str, Any], assembly: Assembly) -> list[Fi
 
 
 def _read_path(path: Path, assembly: Assembly) -> list[File]:
-    if (path / "source.toml").is_file():
-        path /= "source.toml"
-    if path.suffix.lower() == ".toml":
-        from geras.sources.layouts import described
-
-        return described.read(path, assembly)
     if not path.is_dir():
-        return _recognise(assembly.reader.open(path, path.name, _HINTS), assembly)
-    files: list[File] = []
-    for found in files_below(path):
-        name = found.relative_to(path).as_posix()
-        if is_table_file(found):
-            files += assembly.reader.open(found, name, _HINTS)
-        else:
-            assembly.records.not_read[name] = "not a format that geras reads"
+        is_described = path.suffix.lower() == ".toml"
+        return (
+            _described(path, assembly)
+            if is_described
+            else _recognise(assembly.reader.open(path, path.name, _HINTS), assembly)
+        )
+    found = {
+        file: file.relative_to(path).as_posix() for file in files_below(path) if file.suffix.lower() not in _NOT_DATA
+    }
+    if (path / "source.toml").is_file():
+        used = _described(path / "source.toml", assembly)
+        read = {file.path.resolve() for file in used if file.path}
+        assembly.records.not_read |= {
+            name: "not in source.toml" for file, name in found.items() if file.resolve() not in read
+        }
+        return used
+    assembly.records.not_read |= {
+        name: "not a format that geras reads" for file, name in found.items() if not is_table_file(file)
+    }
+    opened = (assembly.reader.open(file, name, _HINTS) for file, name in found.items() if is_table_file(file))
+    files = [file for some in opened for file in some if not _is_our_output(file)]
     if not files:
         raise GerasError(f"{path} holds no file that geras can read. Unpack any archive, or export to CSV or Parquet.")
     return _recognise(files, assembly)
+
+
+def _described(path: Path, assembly: Assembly) -> list[File]:
+    from geras.sources.layouts import described
+
+    return described.read(path, assembly)
+
+
+def _is_our_output(file: File) -> bool:
+    return list(file.headers)[:2] == ["person_id", "index_date"] and any(c.endswith("_status") for c in file.headers)
 
 
 def _recognise(files: Sequence[File], assembly: Assembly) -> list[File]:

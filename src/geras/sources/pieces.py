@@ -1,6 +1,6 @@
 """Clean rows from many source tables, made into one table that agrees with the others on who is who."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from geras.errors import GerasError
@@ -18,8 +18,10 @@ class Piece:
     types: dict[str, str]
 
 
-def common_id_type(pieces: Iterable[Piece]) -> str:
+def common_id_type(engine: Engine, pieces: Sequence[Piece]) -> str:
     types = {piece.types["person_id"] for piece in pieces if "person_id" in piece.types}
+    if len(types) > 1:  # A table with no rows has no say.
+        types = {p.types["person_id"] for p in pieces if "person_id" in p.types and engine.any(p.relation)} or types
     if len(types) == 1:
         return types.pop()
     return "VARCHAR" if types & {"VARCHAR", "UBIGINT", "HUGEINT", "UHUGEINT"} else "BIGINT"

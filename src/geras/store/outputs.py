@@ -18,7 +18,7 @@ def checked_target(given: str | os.PathLike[str], suffixes: Collection[str]) -> 
     """Refuse a bad name before the work begins, not after it."""
     path = Path(given)
     if path.is_dir() or path.suffix.lower() not in suffixes:
-        raise GerasError(f"{path}: give the name of a file that ends in {' or '.join(suffixes)}.")
+        raise GerasError(f"{path}: give the name of a file, not a folder, that ends in {' or '.join(suffixes)}.")
     path.parent.mkdir(parents=True, exist_ok=True)
     return path
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from geras.errors import GerasError
+from geras.errors import GerasError, abridged
 from geras.records.engine import Engine, read_parquet
 from geras.records.sql import literal, quoted, select_list
 from geras.sources.files.columnar import Frame, ParquetFile
@@ -152,7 +152,7 @@ class Reader:
         self._numbered += files
         return Table(
             self.engine,
-            files[0].name + (f" and {len(files) - 1} more" if len(files) > 1 else ""),
+            abridged([file.name for file in files], 2),
             self.engine.view(f"SELECT {select_list(columns)} FROM {read_parquet([p for _, p in parts])}"),
             {key: kind for key, _, kind in shape.columns},
             dict(shape.date_units),

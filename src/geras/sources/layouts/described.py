@@ -29,9 +29,9 @@ _EVENT_KEYS = ("system", "setting", "kind", "change_over")
 def read(path: Path, assembly: Assembly) -> list[File]:
     top = Section(read_toml(path), path.name, keys=(*TABLES, *_SHARED_KEYS))
     entries = [
-        _Entry(kind, section, top, path.parent)
+        _Entry(kind, section, top, path.parent, number)
         for kind in TABLES
-        for section in top.sections(kind, _TABLE_KEYS + (_EVENT_KEYS if kind == "events" else ()))
+        for number, section in enumerate(top.sections(kind, _TABLE_KEYS + (_EVENT_KEYS if kind == "events" else ())), 1)
     ]
     if not entries:
         raise top.error("no table is described. Begin with [events], and give its file and columns.")
@@ -48,6 +48,7 @@ class _Entry:
     section: Section
     top: Section
     folder: Path
+    number: int  # Among the entries of its kind.
 
     def read(self, assembly: Assembly) -> list[File]:
         columns = self.section.section("columns", FIELDS[self.kind])
@@ -167,7 +168,7 @@ class _Entry:
             matches = is_in(f"lower(coalesce({table.filled(column_key(name))}, ''))", kept)
             if table.engine.count(table.relation) and not table.engine.count(table.where(matches).relation):
                 raise where.error(f'no row of {table.name} has that value of "{name}".')
-            conditions[f"a row that the setting where.{name} leaves out"] = f"NOT {matches}"
+            conditions[f"a row that where.{name} leaves out of [{self.kind}] entry {self.number}"] = f"NOT {matches}"
         return conditions
 
     @staticmethod

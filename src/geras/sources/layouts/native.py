@@ -5,9 +5,11 @@ from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
 from geras.errors import GerasError, did_you_mean
+from geras.records import catalogue
 from geras.records.tables import COLUMNS
 from geras.sources.assembly import Assembly
 from geras.sources.files.file import File, column_key
+from geras.sources.files.table import Table
 from geras.sources.mapping import Mapping, Slot
 
 TITLE = "native"
@@ -24,10 +26,21 @@ REQUIRED = {
     "coverage": ("person_id", "start", "end"),
     "notes": ("note_id", "text"),
 }
-_OTHER_NAMES = {"version": "icd_version", "sex": "gender"}
+_OTHER_NAMES = {
+    "system": ("code_system", "code_type", "vocabulary"),
+    "version": ("icd_version",),
+    "sex": ("gender",),
+    "birth_date": ("date_of_birth", "birthdate", "dob"),
+    "death_date": ("date_of_death", "deathdate", "dod"),
+    "start": ("start_date",),
+    "end": ("end_date",),
+}
+_ALL_NAMES = {name for fields in FIELDS.values() for field in fields for name in (field, *_OTHER_NAMES.get(field, ()))}
+_FILE_NAMES = {kind: kind for kind in TABLES} | {"coverage": "coverage|enroll?ment|eligibility"}
 _WIDE_CODE = re.compile(r"(?:dx|code|diag|diagnosis)_?(\d+)")
+_LIKE_A_CODE = re.compile(r".*(dx|diag|icd).*|code_?\d+")
 _LIKE_A_DATE = re.compile(r"(.*_)?(date|dt|dos|day|time|datetime|timestamp)(_.*)?|.*date")
-_ALL_NAMES = {*_OTHER_NAMES.values(), *(field for fields in FIELDS.values() for field in fields)}
+_LIKE_A_DEATH = re.compile(r".*(death|died|dead|deceased).*")
 
 
 def is_expected(column: str) -> bool:
@@ -59,26 +72,34 @@ def read_as(kind: str, files: Sequence[File], assembly: Assembly) -> None:
     for file in files:
         if _missing(file, kind):
             raise _lacks(file, kind)
-        if kind == "events" and not file.has("date"):
-            refuse_date_by_another_name(file)
+        _mind_other_columns(file, kind, assembly)
+    if kind == "notes" and not assembly.reads_everything:
+        return
     # People keep the user's own columns, unless the same rows are events.
     keeps_all = kind == "people" and assembly.reads_everything and not any(_fits(file, "events") for file in files)
 
     def is_wanted(column: str) -> bool:
-        return is_expected(column) or (keeps_all and not column.startswith("unnamed_"))
+        may_be_codes = kind == "events" and _LIKE_A_CODE.fullmatch(column)
+        return bool(is_expected(column) or may_be_codes or (keeps_all and not column.startswith("unnamed_")))
 
-    if kind != "notes" or assembly.reads_everything:
-        for table in assembly.reader.tables(files, is_wanted):
-            columns = {field: field for field in FIELDS[kind] if field in table.types}
-            columns |= {
-                field: other
-                for field, other in _OTHER_NAMES.items()
-                if field in FIELDS[kind] and field not in columns and other in table.types
-            }
-            columns.pop("code", None)
-            slots = _slots(table.types, columns.pop("version", None)) if kind == "events" else ()
-            carried = tuple(column for column in table.types if keeps_all and column not in columns.values())
-            assembly.add(kind, table, Mapping(columns, codes=slots, carried=carried))
+    for table in assembly.reader.tables(files, is_wanted):
+        columns = _names(table.types, kind)
+        columns.pop("code", None)
+        slots = _slots(table.types, columns.pop("version", None)) if kind == "events" else ()
+        others = [c for c in table.types if c not in (*columns.values(), *(slot.column for slot in slots))]
+        if kind == "events":
+            _refuse_overlooked_codes(table, others, assembly)
+        assembly.add(kind, table, Mapping(columns, codes=slots, carried=tuple(others) if keeps_all else ()))
+
+
+def _names(columns: Collection[str], kind: str) -> dict[str, str]:
+    """The source's name for each of the table's columns that it has."""
+    return {
+        field: name
+        for field in FIELDS[kind]
+        for name in reversed((field, *_OTHER_NAMES.get(field, ())))
+        if name in columns
+    }
 
 
 def _slots(columns: Collection[str], version: str | None = None) -> tuple[Slot, ...]:
@@ -89,28 +110,57 @@ def _slots(columns: Collection[str], version: str | None = None) -> tuple[Slot, 
 
 
 def _missing(file: File, kind: str) -> list[str]:
-    return [c for c in REQUIRED[kind] if not (file.has(c) or (c == "code" and _slots(file.headers)))]
+    present = {*_names(file.headers, kind), *(["code"] if _slots(file.headers) else [])}
+    return [column for column in REQUIRED[kind] if column not in present]
 
 
 def _fits(file: File, kind: str) -> bool:
-    describes_people = any(map(file.has, ("birth_date", "birth_year", "age", "sex", "gender", "death_date")))
-    return not _missing(file, kind) and (kind != "people" or describes_people)
+    if kind == "coverage" and _named_table(file) != kind:  # Stays and prescriptions have start dates too.
+        return file.has(*REQUIRED[kind]) and not _fits(file, "events")
+    describes_people = _names(file.headers, "people").keys() & {"birth_date", "birth_year", "age", "sex", "death_date"}
+    return not _missing(file, kind) and (kind != "people" or bool(describes_people))
 
 
 def _named_table(file: File) -> str | None:
     """The table that the file's sheet, name or folder begins with: events.csv, events_2019.csv, events/1.csv."""
-    for part in [getattr(file, "title", ""), *reversed(PurePosixPath(file.name).parts)]:
-        if found := re.match(rf"({'|'.join(TABLES)})(?![a-z])", column_key(part)):
-            return found[1]
+    for part in map(column_key, [getattr(file, "title", ""), *reversed(PurePosixPath(file.name).parts)]):
+        for kind, names in _FILE_NAMES.items():
+            if re.match(rf"({names})(?![a-z])", part):
+                return kind
     return None
 
 
 def _lacks(file: File, kind: str) -> GerasError:
-    column = _missing(file, kind)[0]
+    lacking = (f'{file.name} has no column "{c}".{did_you_mean(c, file.headers)}' for c in _missing(file, kind))
     return GerasError(
-        f'{file.name} has no column "{column}".{did_you_mean(column, file.headers)}\n'
-        f"A table of {kind} needs {', '.join(REQUIRED[kind])}. Rename the columns, or map them in a source.toml."
+        "\n".join(lacking) + f"\nA table of {kind} needs {', '.join(REQUIRED[kind])}. Rename the columns, or map "
+        "them in a source.toml."
     )
+
+
+def _mind_other_columns(file: File, kind: str, assembly: Assembly) -> None:
+    others = {key: written.strip() for key, written in file.headers.items() if written.strip() and not is_expected(key)}
+    if kind == "events" and not file.has("date"):
+        refuse_date_by_another_name(file)
+    if kind == "events" and others:
+        assembly.records.unread_columns[file.name] = list(others.values())
+    if kind == "people" and "death_date" not in _names(file.headers, kind):
+        for column in filter(_LIKE_A_DEATH.fullmatch, others):
+            remark = (
+                f'No one counts as dead by "{others[column]}" in {file.name}. A date of death is called death_date.'
+            )
+            assembly.records.remarks.append(remark)
+
+
+def _refuse_overlooked_codes(table: Table, others: Sequence[str], assembly: Assembly) -> None:
+    for column in filter(_LIKE_A_CODE.fullmatch, [c for c in others if c != "icd_version"]):
+        text = table.filled(column)
+        rows = table.engine.rows(f"SELECT _at, {text} FROM {table.relation} WHERE {text} IS NOT NULL LIMIT 200")
+        if 2 * sum(bool(catalogue.possible_systems(value, "diagnosis")) for _, value in rows) > len(rows):
+            raise GerasError(
+                f"{assembly.reader.locate(rows[0][0], column, with_row=False)}: this holds diagnoses that would not "
+                "be read.\nCall the columns of codes dx1, dx2 and so on, or list them in a source.toml."
+            )
 
 
 def refuse_date_by_another_name(file: File) -> None:

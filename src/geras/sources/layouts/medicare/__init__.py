@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from geras.errors import GerasError
 from geras.sources.assembly import Assembly
 from geras.sources.files.file import File
 from geras.sources.layouts.medicare import columns
@@ -18,6 +19,9 @@ def recognises(files: Sequence[File]) -> bool:
 
 def read(files: Sequence[File], assembly: Assembly) -> list[File]:
     used = [file for file in files if _role(file)]
+    for file in files:
+        if file not in used and "date" in columns.names_in(file.headers) and _has_codes(file):
+            raise GerasError(f'{file.name} holds claims, but has no column "BENE_ID" or "DESYNPUF_ID". Rename its own.')
     is_synthetic = any(file.has("desynpuf_id") for file in used)
     assembly.records.layout = "Medicare DE-SynPUF" if is_synthetic else "Medicare RIF"
     assembly.records.cover_means = "Parts A and B without managed care"
@@ -28,11 +32,15 @@ def read(files: Sequence[File], assembly: Assembly) -> list[File]:
     return used
 
 
+def _has_codes(file: File) -> bool:
+    return any(pattern.fullmatch(column) for column in file.headers for pattern in columns.CODES)
+
+
 def _role(file: File) -> str | None:
     names = columns.names_in(file.headers)
     if "person_id" not in names:
         return None
-    if any(pattern.fullmatch(column) for column in file.headers for pattern in columns.CODES):
+    if _has_codes(file):
         return "claims"
     if {"filled", "ndc"} <= names.keys():
         return "drugs"
