@@ -6,32 +6,20 @@ PATH is a Python 3.13 with comorbidipy installed. FOLDER keeps the generated dat
 """
 
 import argparse
-import os
 import statistics
-import subprocess
 import sys
-import time
 from pathlib import Path
 
+from timing import GERAS, run
+
 HERE = Path(__file__).parent
-GERAS = Path(sys.executable).with_name("geras")
 ROWS = 20_000_000
 SHAPES = ("by-person", "shuffled", "text-ids", "mixed")
 
 
-def run(command):
-    """Seconds and peak megabytes. This process stays small, since a child starts with its parent's peak."""
-    started = time.perf_counter()
-    child = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"Failed: {command}")
-    return time.perf_counter() - started, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-
-
 def timed(commands, rounds):
     """Medians, with the commands taking turns so that a noisy spell falls on all of them."""
-    results = [[run(command) for command in commands.values()] for _ in range(rounds + 1)][1:]
+    results = [[run(command)[:2] for command in commands.values()] for _ in range(rounds + 1)][1:]
     for name, runs in zip(commands, zip(*results, strict=True), strict=True):
         seconds, megabytes = map(statistics.median, zip(*runs, strict=True))
         print(f"| {name} | {seconds:.2f} | {megabytes:,.0f} |", flush=True)

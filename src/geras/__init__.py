@@ -1,20 +1,40 @@
-"""geras finds the frail people whom diagnosis codes miss, from claims and health records."""
+"""geras finds the frail people whom diagnosis codes miss, from claims, health records and notes."""
+
+from importlib import import_module
 
 from geras.version import VERSION as __version__  # noqa: F401
 
-TYPE_CHECKING = False  # Importing `typing` and the engine here would slow every `geras --help`.
+TYPE_CHECKING = False  # Importing `typing` here would slow every `geras --help`.
 if TYPE_CHECKING:
-    from geras.api import GerasError, Records, check, explain, load, score, score_to_file
+    from geras.api.reading import check as check
+    from geras.api.reading import load as load
+    from geras.api.scoring import explain as explain
+    from geras.api.scoring import score as score
+    from geras.api.scoring import score_to_file as score_to_file
+    from geras.api.topics import apply_topics as apply_topics
+    from geras.api.topics import apply_topics_to_file as apply_topics_to_file
+    from geras.api.topics import fit_topics as fit_topics
+    from geras.errors import GerasError as GerasError
+    from geras.records.tables import Records as Records
+    from geras.topics.estimator import StableTopics as StableTopics
 
-__all__ = ["GerasError", "Records", "check", "explain", "load", "score", "score_to_file"]
+# Each name is imported when it is first used, so that scoring does not wait for Numba.
+_HOMES = {
+    "api.reading": ("check", "load"),
+    "api.scoring": ("explain", "score", "score_to_file"),
+    "api.topics": ("apply_topics", "apply_topics_to_file", "fit_topics"),
+    "errors": ("GerasError",),
+    "records.tables": ("Records",),
+    "topics.estimator": ("StableTopics",),
+}
+__all__ = [name for names in _HOMES.values() for name in names]
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
-        raise AttributeError(f"module 'geras' has no attribute {name!r}")
-    from geras import api
-
-    return getattr(api, name)
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"geras.{module}"), name)
+    raise AttributeError(f"module 'geras' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -29,9 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(error, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print(
-            "Stopped. No output was changed. A score that is run again takes up its converted files.", file=sys.stderr
-        )
+        print("Stopped. No output was changed. Run the same command again to resume.", file=sys.stderr)
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -56,14 +54,21 @@ def program() -> NoReturn:
 
 
 def _run(command: str, options: dict[str, Any]) -> str:
-    from geras import api, progress
+    from geras import progress
 
     with progress.shown():
+        if command == "topics":
+            from geras.api import topics
+
+            verb: Any = topics.fit_topics if options.pop("action") == "fit" else topics.apply_topics_to_file
+            return str(verb(**options))
+        from geras.api import reading, scoring
+
         if command == "check":
-            return str(api.check(**options))
+            return str(reading.check(**options))
         if command == "explain":
-            return api.explain_as_text(**options)
-        summary = api.score_to_file(**options)
+            return scoring.explain_as_text(**options)
+        summary = scoring.score_to_file(**options)
         return f"{summary}\n\nWrote {' and '.join(filter(None, [options['output'], options['report']]))}."
 
 
@@ -93,9 +98,40 @@ def _parser() -> argparse.ArgumentParser:
     explain.add_argument("person_id", metavar="PERSON_ID")
     for added in (score, explain):
         _add_scoring_options(added)
-    for added in (check, score, explain):
+    topics = commands.add_parser("topics", help="find the stable topics of notes, and their presence in any note")
+    for added in (check, score, explain, *_topic_commands(topics)):
         _add_reading_options(added)
     return parser
+
+
+def _topic_commands(parser: argparse.ArgumentParser) -> tuple[argparse.ArgumentParser, ...]:
+    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
+    fit = actions.add_parser("fit", help="fit a model, or resume a fit that was stopped")
+    apply = actions.add_parser("apply", help="list the topics present in each note")
+    apply.add_argument("model", metavar="DIR", help="the model's folder")
+    for added, name, output in ((fit, "DIR", "the model's folder"), (apply, "FILE", ".csv, .parquet, .xlsx or .dta")):
+        added.add_argument("notes", metavar="NOTES", help="a file or folder with note_id and text, or a source.toml")
+        added.add_argument("-o", "--output", required=True, metavar=name, help=output)
+        added.add_argument("--threads", type=int, metavar="N", help="default: every core. It never changes a result")
+    model = fit.add_argument_group("the model")
+    for option, kind, meaning in (
+        ("--topics", int, "in each run (default: to suit the number of notes)"),
+        ("--runs", int, "1, 2 or 3 (default: 3)"),
+        ("--iterations", int, "default: 1000"),
+        ("--seed", int, "default: 0"),
+        ("--min-count", int, "leave out words seen fewer times (default: 5)"),
+        ("--alpha-sum", float, "the prior on a note's topics, in all (default: 5)"),
+        ("--beta", float, "the prior on a topic's words (default: 0.01)"),
+        ("--stable-below", float, "the size below which a triple is stable (default: 0.7)"),
+        ("--present-from", float, "the proportion from which a topic is present (default: 0.02)"),
+    ):
+        model.add_argument(option, type=kind, metavar="N" if kind is int else "X", help=meaning)
+    model.add_argument("--stop-words", metavar="FILE|none", help="in place of the built-in English list")
+    sampling = fit.add_argument_group("fitting on some of the notes")
+    sampling.add_argument("--sample", type=int, metavar="N", help="at most this many notes, at random")
+    sampling.add_argument("--one-per-day", action="store_true", help="one note for each person and day")
+    sampling.add_argument("--balance", metavar="FILE", help="as many notes for each label, from person_id and label")
+    return fit, apply
 
 
 def _add_scoring_options(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 
-@dataclass
+@dataclass(eq=False)
 class Step:
     text: str  # May name a file, and never a person.
     share_done: Callable[[], float | None] = lambda: None
@@ -21,11 +21,17 @@ _watched: ContextVar[list[Step] | None] = ContextVar("steps", default=None)
 @contextmanager
 def step(text: str, share_done: Callable[[], float | None] = lambda: None) -> Iterator[Step]:
     steps = _watched.get() or []
-    steps.append(Step(text, share_done))
+    steps.append(current := Step(text, share_done))
     try:
-        yield steps[-1]
+        yield current
     finally:
-        steps.pop()
+        steps.remove(current)
+
+
+def say(text: str) -> None:
+    """A line that stays, if anyone is watching."""
+    if _watched.get():
+        print(f"\r{text:100}" if sys.stderr.isatty() else text, file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from geras.errors import GerasError, not_one_of
 from geras.records.engine import Engine
 from geras.records.tables import Records
 from geras.sources.loading import read_records
+from geras.sources.mapping import Needs
 
 if TYPE_CHECKING:
     from geras.report.check import Check
@@ -58,25 +59,25 @@ def check(data: Any, **options: Unpack[ReadOptions]) -> "Check":
 
 
 @contextmanager
-def opened(data: Any, fields: set[str] | None, work: Path | None, options: ReadOptions) -> Iterator[Records]:
-    """The data as records, read for these optional `fields` or for all. `work` is a folder for working copies."""
+def opened(data: Any, needs: Needs | None, work: Path | None, options: ReadOptions) -> Iterator[Records]:
+    """The data as records, read for what a job `needs`, or whole. `work` is a folder for working copies."""
     with plain_errors():
         if isinstance(data, Records):
             with data.engine.transient():
                 yield replace(data, paths=list(data.paths), remarks=list(data.remarks))
         else:
-            with _read(data, fields, work, options) as records:
+            with _read(data, needs, work, options) as records:
                 yield records
 
 
-def _read(data: Any, fields: set[str] | None, work: Path | None, options: ReadOptions) -> Records:
+def _read(data: Any, needs: Needs | None, work: Path | None, options: ReadOptions) -> Records:
     if options.get("engine", "duckdb") != "duckdb":
         raise GerasError(not_one_of("an engine", options["engine"], ["duckdb"]))
     if cache := Path(given) if (given := options.get("cache")) else work:
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-    engine = Engine(work or cache, options.get("memory"))
+    engine = Engine(work or cache, options.get("memory"), for_text=bool(needs and "notes" in needs.tables))
     try:
-        return read_records(data, engine, fields=fields, date_format=options.get("date_format"), cache=cache)
+        return read_records(data, engine, needs=needs, date_format=options.get("date_format"), cache=cache)
     except BaseException:
         engine.close()
         raise

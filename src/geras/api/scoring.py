@@ -16,6 +16,7 @@ from geras.records.windows import IndexDates, beside_events
 from geras.report import text
 from geras.sources.index_dates import read_as_of, read_index_dates
 from geras.sources.keyed import read_keyed
+from geras.sources.mapping import Needs
 from geras.store import outputs
 
 if TYPE_CHECKING:
@@ -173,7 +174,7 @@ def _prepared(
     kim_tables = options.get("kim_tables")
     if kim_tables and "kim" not in [definition.name for definition in definitions]:
         raise GerasError("The authors' Kim tables are given, but kim is not among the instruments.")
-    with opened(data, fields.union(*(d.fields for d in definitions)), work, options) as records:
+    with opened(data, Needs.of_scores(fields.union(*(d.fields for d in definitions))), work, options) as records:
         if "events" not in records.relations:
             raise GerasError("The data hold no diagnoses or procedures. `geras check` shows what was recognised.")
         if kim_tables:

@@ -43,10 +43,11 @@ class OutOfRoomError(GerasError):
 class Engine:
     """A connection and the scratch folder that lives as long as it does."""
 
-    def __init__(self, scratch_in: Path | None = None, memory: str | None = None) -> None:
+    def __init__(self, scratch_in: Path | None = None, memory: str | None = None, for_text: bool = False) -> None:
+        """`for_text` suits long rows that are streamed: small groups of rows, and less memory."""
         if memory and not re.fullmatch(r"(?i)\d+(\.\d+)? ?[MGT]i?B", memory):
             raise GerasError(f'"{memory}" is not an amount of memory. Write it like 800MB or 16GB.')
-        threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        threads, self._group_rows = usable_cores(), 2048 if for_text else 122_880
         self.scratch = Path(tempfile.mkdtemp(prefix="geras-", dir=scratch_in))
         self._connection = duckdb.connect(
             config={
@@ -57,7 +58,7 @@ class Engine:
                 "temp_directory": str(self.scratch / "spill"),
                 "threads": threads,
                 "async_threads": 0,  # Reading ahead costs memory, and gains nothing on a local disk.
-                "memory_limit": memory or f"{max(1200, 300 * threads)}MB",
+                "memory_limit": memory or f"{max(400, 150 * threads) if for_text else max(1200, 300 * threads)}MB",
                 # Whole-number identifiers within this many bits index an array instead of a hash table.
                 # Each thread has an array of its own, outside the memory limit.
                 "perfect_ht_threshold": max(12, 22 - threads.bit_length()),
@@ -104,6 +105,11 @@ class Engine:
     def arrow(self, sql: str) -> "pa.Table":
         with self._errors():
             return self._connection.sql(sql).to_arrow_table()
+
+    def stream(self, sql: str, rows: int) -> Iterator["pa.RecordBatch"]:
+        """The result in batches. No other query may run until they are read."""
+        with self._errors():
+            yield from self._connection.sql(sql).to_arrow_reader(rows)
 
     def pandas(self, sql: str) -> "pd.DataFrame":
         """The result, with whole numbers kept whole where some are missing."""
@@ -156,7 +162,8 @@ class Engine:
                 self.run(f"DROP {self._created.pop()}")
 
     def write(self, sql: str, path: Path, file_format: str = "parquet") -> None:
-        self.run(f"COPY ({sql}) TO {literal(str(path.resolve()))} (FORMAT {file_format}, USE_TMP_FILE false)")
+        groups = f", ROW_GROUP_SIZE {self._group_rows}" if file_format == "parquet" else ""
+        self.run(f"COPY ({sql}) TO {literal(str(path.resolve()))} (FORMAT {file_format}, USE_TMP_FILE false{groups})")
 
     def put(self, columns: Mapping[str, tuple[str, Sequence[str | int | None]]]) -> str:
         """A table from Python lists, each given with its SQL type."""
@@ -194,6 +201,10 @@ class Engine:
             if "Could not write" in str(error).partition("\n")[0]:
                 raise GerasError(f"A file could not be written. Check that {self.scratch.parent} has room.") from None
             raise QueryError(error) from (error if os.environ.get("GERAS_DEBUG") else None)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def read_parquet(paths: Sequence[Path]) -> str:

@@ -1,6 +1,7 @@
 """The four tables that every source becomes, with an account of how they were read."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -16,7 +17,7 @@ SETTINGS = ("inpatient", "outpatient", "nursing", "home", "hospice", "equipment"
 SEXES = ("female", "male")
 RACES = ("white", "black", "asian", "native_american", "pacific_islander", "hispanic", "other")
 
-# Each table's columns after `person_id`, which is text or a whole number as the source has it.
+# Each table's columns after `person_id`, which like a note's `note_id` is text or a whole number as given.
 COLUMNS = {
     "people": {
         "birth_date": "DATE",
@@ -42,7 +43,7 @@ COLUMNS = {
         "high": "DOUBLE",
         "group": "VARCHAR",
     },
-    "notes": {"note_id": "VARCHAR", "date": "DATE", "type": "VARCHAR", "text": "VARCHAR"},
+    "notes": {"date": "DATE", "type": "VARCHAR", "text": "VARCHAR"},
     "coverage": {"start": "DATE", "end": "DATE"},
 }
 SET_ASIDE_COLUMNS = {"date": "DATE", "system": "VARCHAR", "code": "VARCHAR", "setting": "VARCHAR"}
@@ -77,6 +78,7 @@ class Records:
     """
 
     engine: Engine
+    locate: Callable[[int], str]  # The file and row of a note's `_at`.
     layout: str = ""
     relations: dict[str, str] = field(default_factory=dict)
     set_aside: str | None = None
@@ -98,7 +100,7 @@ class Records:
         """`people`, `events`, `notes` or `coverage`, as geras understood it."""
         if table not in self.relations:
             raise GerasError(not_one_of("a table of these records", table, self.relations))
-        return self.engine.pandas(f"SELECT * FROM {self.relations[table]}")
+        return self.engine.pandas(f"SELECT COLUMNS('^[^_]') FROM {self.relations[table]}")
 
     def close(self) -> None:
         """Remove the working copies now, rather than when Python exits."""

@@ -1,7 +1,6 @@
 """Builds the four tables from mapped source tables. Every layout goes through here."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from dataclasses import replace
 
 from geras.errors import GerasError
@@ -13,30 +12,29 @@ from geras.sources.codes import clean_codes, fold, stored_as_numbers
 from geras.sources.files.file import blaming
 from geras.sources.files.reader import Reader
 from geras.sources.files.table import Table
-from geras.sources.mapping import Mapping
+from geras.sources.mapping import Mapping, Needs
 from geras.sources.people import one_row_each
-from geras.sources.pieces import Piece, check_that_ids_meet, common_id_type, united
-from geras.sources.values import read_coded, read_days, read_number, read_person, read_required_days
+from geras.sources.pieces import Piece, check_that_ids_meet, common_id_type, refuse_repeated_notes, united
+from geras.sources.values import read_coded, read_days, read_identifier, read_number, read_required_days
 
-_ALWAYS_READ = ("person_id", "date", "system", "version", "code", "death_date", "start", "end")
 _REAL_YEARS = range(1901, 3000)  # Databases write their first or last day where there is none.
 
 
 class Assembly:
-    """`fields` limits the optional columns that are read, so that a job never stops for one it does not use."""
+    """Without `needs`, everything is read."""
 
-    def __init__(self, reader: Reader, fields: Collection[str] | None = None, date_format: str | None = None) -> None:
+    def __init__(self, reader: Reader, needs: Needs | None = None, date_format: str | None = None) -> None:
         self.reader, self.engine = reader, reader.engine
-        self.records = Records(reader.engine)
+        self.records = Records(reader.engine, reader.locate)
         self.date_format = date_format
-        self.reads_everything = fields is None
-        self._fields = fields
+        self.reads_everything = needs is None
+        self._needs = needs
         self._pieces: dict[str, list[Piece]] = defaultdict(list)
         self._dated: dict[bool, str] = {}  # An events file of each kind.
 
     def add(self, kind: str, table: Table, mapping: Mapping) -> None:
         """Events come before people, whose `age` is read only if the events have no dates."""
-        if kind == "notes" and not self.reads_everything:
+        if not self.wants(kind):
             return
         columns = {field: column for field, column in mapping.columns.items() if self._is_read(field)}
         mapping = replace(mapping, columns=columns, date_format=mapping.date_format or self.date_format)
@@ -51,8 +49,11 @@ class Assembly:
                 add = {"people": self._add_people, "coverage": self._add_coverage, "notes": self._add_notes}
                 add[kind](Cleaning(self.reader, table, mapping))
 
+    def wants(self, kind: str) -> bool:
+        return self._needs is None or kind in self._needs.tables
+
     def _is_read(self, field: str) -> bool:
-        return self._fields is None or field in _ALWAYS_READ or field.replace("_year", "_date") in self._fields
+        return self._needs is None or field.replace("_year", "_date") in self._needs.columns
 
     def without(self, table: Table, leave_out: dict[str, str]) -> Table:
         """The table less the rows that meet any condition, which are counted under its reason."""
@@ -67,7 +68,7 @@ class Assembly:
         numeric_column = stored_as_numbers(table, mapping.codes)
         table, mapping = fold(table, mapping)
         cleaning = Cleaning(self.reader, table, mapping, [slot.column for slot in mapping.codes])
-        columns = {"person_id": read_person(cleaning)}
+        columns = {"person_id": read_identifier(cleaning)}
         days = None
         column = mapping.columns.get("date")
         if column and (mapping.undated_reason or cleaning.any_row(f"{table.filled(column)} IS NOT NULL")):
@@ -96,7 +97,7 @@ class Assembly:
 
     def _add_people(self, cleaning: Cleaning) -> None:
         mapping = cleaning.mapping
-        columns = {"person_id": read_person(cleaning)}
+        columns = {"person_id": read_identifier(cleaning)}
         columns |= {field: read_coded(cleaning, field).sql for field in ("sex", "race") if field in mapping.columns}
         if "birth_year" in mapping.columns and "birth_date" not in mapping.columns:
             year = read_number(cleaning, "birth_year", within=(1750, 9999))
@@ -125,7 +126,7 @@ class Assembly:
         )
 
     def _add_coverage(self, cleaning: Cleaning) -> None:
-        person, start = read_person(cleaning), read_required_days(cleaning, "start").sql
+        person, start = read_identifier(cleaning), read_required_days(cleaning, "start").sql
         end = f"coalesce({read_days(cleaning, 'end', Outcome.SET_ASIDE).sql}, DATE '9999-12-31')"
         if cleaning.any_row(backwards := f"{end} < {start}"):
             column = cleaning.mapping.columns["end"]
@@ -134,8 +135,9 @@ class Assembly:
 
     def _add_notes(self, cleaning: Cleaning) -> None:
         named = cleaning.mapping.columns
-        columns = {"person_id": read_person(cleaning)} if "person_id" in named else {}
-        columns["text"] = cleaning.table.text(named["text"])
+        columns = {"person_id": read_identifier(cleaning)} if "person_id" in named else {}
+        columns |= {"note_id": read_identifier(cleaning, "note_id"), "text": cleaning.table.text(named["text"])}
+        columns["_at"] = "_at"
         self._keep("notes", cleaning, self._with_the_rest("notes", cleaning, columns))
 
     def _with_the_rest(self, kind: str, cleaning: Cleaning, columns: dict[str, str]) -> dict[str, str]:
@@ -152,7 +154,7 @@ class Assembly:
 
     def _keep(self, kind: str, cleaning: Cleaning, columns: dict[str, str], doubtful: str = "FALSE") -> None:
         """`doubtful` marks rows that are kept, though a value on which any score depends was unreadable."""
-        outcome, problems = cleaning.account()
+        outcome, problems = cleaning.account(tolerated=0) if kind == "notes" and self._needs else cleaning.account()
         self.records.problems += problems
         usable = "TRUE" if outcome == "NULL" else f"{outcome} IS NULL"
         self._add_piece(kind, cleaning, self.engine.view(cleaning.select(columns, usable)))
@@ -184,6 +186,8 @@ class Assembly:
                 with self.engine.step("Checking the people"):
                     relation, problems = one_row_each(self.reader, relation)
                 records.problems += problems
+            if kind == "notes":
+                refuse_repeated_notes(records, relation)
             if kind == "set_aside":
                 records.set_aside = relation
             else:

@@ -1,4 +1,4 @@
-"""The user's tables about people who are in the records: index dates, and scores to compare."""
+"""The user's tables about people who are in the records: index dates, labels, and scores to compare."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ from geras.sources.cleaning import Cleaning, Fault, Outcome
 from geras.sources.files.file import Hints
 from geras.sources.files.reader import Reader
 from geras.sources.mapping import Mapping
-from geras.sources.values import read_days, read_number, read_person, read_required_days
+from geras.sources.values import read_days, read_identifier, read_number, read_required_days
 
 _PERSON_NAMES = ("person_id", "bene_id", "desynpuf_id", "subject_id")
 
 
 @dataclass(frozen=True)
 class Keyed:
-    """`relation` has `person_id`, and those of `index_date` and the number columns that were there."""
+    """`relation` has `person_id`, and those of `index_date` and the columns of numbers or words that were there."""
 
     name: str
     relation: str
@@ -31,11 +31,12 @@ def read_keyed(
     *,
     required: Collection[str] = (),
     numbers: Collection[str] = (),
+    words: Collection[str] = (),
     date_format: str | None = None,
 ) -> Keyed:
     """These tables say whom the user expects, so a single unusable row is an error."""
     reader = Reader(records.engine)
-    is_wanted = {*_PERSON_NAMES, "index_date", *numbers}.__contains__
+    is_wanted = {*_PERSON_NAMES, *([] if words else ["index_date"]), *numbers, *words}.__contains__
     files = reader.open_given(given, role, Hints(is_wanted))
     person = next((name for name in _PERSON_NAMES if files[0].has(name)), "person_id")
     for file in files:
@@ -48,7 +49,7 @@ def read_keyed(
     table = reader.table(files, is_wanted)
     names = {column: column for column in table.types if column not in _PERSON_NAMES}
     cleaning = Cleaning(reader, table, Mapping(names | {"person_id": person}, date_format=date_format))
-    identifier = read_person(cleaning)
+    identifier = read_identifier(cleaning)
     columns = {"person_id": f"TRY_CAST({identifier} AS {records.id_type})"}
     if records.id_type != "VARCHAR":
         whole = (
@@ -64,6 +65,7 @@ def read_keyed(
         )
         columns["index_date"] = days.sql
     columns |= {name: read_number(cleaning, name, within=(-(10**9), 10**9)) for name in names if name in numbers}
+    columns |= {name: f"lower({table.filled(name)})" for name in names if name in words}
     outcome, _ = cleaning.account(tolerated=0)
     rows = cleaning.select(columns, f"{outcome} IS NULL")
     relation = records.engine.table(f"SELECT DISTINCT * FROM ({rows})")

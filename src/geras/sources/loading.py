@@ -1,7 +1,7 @@
 """From DATA, in any form, to records: find the files, recognise their layout, and read them."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from geras.sources.files.columnar import Frame
 from geras.sources.files.file import File, Hints
 from geras.sources.files.reader import Reader, files_below, is_table_file
 from geras.sources.layouts import medicare, mimic, native
+from geras.sources.mapping import Needs
 
 _LAYOUTS = (native, medicare, mimic)
 _NOT_DATA = (".html", ".htm", ".md", ".pdf", ".docx", ".toml", ".log", ".crc", ".py", ".r", ".sas", ".do", ".sql")
@@ -24,14 +25,14 @@ def read_records(
     data: Any,
     engine: Engine,
     *,
-    fields: Collection[str] | None = None,
+    needs: Needs | None = None,
     date_format: str | None = None,
     cache: Path | None = None,
 ) -> Records:
-    """`fields` names the optional columns that the job needs. Without it, everything is read."""
+    """Without `needs`, everything is read."""
     if date_format:
         dates.check_format(date_format)
-    assembly = Assembly(Reader(engine, cache), fields, date_format)
+    assembly = Assembly(Reader(engine, cache), needs, date_format)
     assembly.records.layout = native.TITLE
     if isinstance(data, Mapping):
         used = _read_named_tables(data, assembly)

@@ -32,3 +32,20 @@ class Mapping:
     # For people.
     recency: str | None = None  # SQL text by which the latest of a person's rows wins, instead of conflicting.
     carried: tuple[str, ...] = ()  # The user's own columns.
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The tables and columns that a job uses. Others are not read, so they cannot slow it or stop it."""
+
+    tables: frozenset[str]
+    columns: frozenset[str]
+
+    @classmethod
+    def of_scores(cls, optional: set[str]) -> "Needs":
+        always = {"person_id", "date", "system", "version", "code", "death_date", "start", "end"}
+        return cls(frozenset({"events", "people", "coverage"}), frozenset(always | optional))
+
+    @classmethod
+    def of_notes(cls, optional: set[str]) -> "Needs":
+        return cls(frozenset({"notes"}), frozenset({"note_id", "text", *optional}))

@@ -70,3 +70,12 @@ def check_that_ids_meet(records: Records, names: Mapping[str, str]) -> None:
             raise GerasError(
                 f"No person in {names['events']} is in {names[kind]}.\nCheck that both use the same identifier."
             )
+
+
+def refuse_repeated_notes(records: Records, notes: str) -> None:
+    places = f"SELECT min(_at), max(_at) FROM {notes} GROUP BY note_id HAVING count(*) > 1 ORDER BY 2 LIMIT 1"
+    for first, again in records.engine.rows(places):
+        raise GerasError(
+            f"{records.locate(again)}: a duplicate note_id, the same as at {records.locate(first)}.\n"
+            "Give each note an id of its own. If a long note is split over several rows, join them."
+        )

@@ -29,8 +29,8 @@ class Coded:
     met: set[str | None]  # None for unknown.
 
 
-def read_person(cleaning: Cleaning) -> str:
-    column = cleaning.mapping.columns["person_id"]
+def read_identifier(cleaning: Cleaning, field: str = "person_id") -> str:
+    column = cleaning.mapping.columns[field]
     value = name = quoted(column)
     remedy = "Export the identifiers as text."
     if cleaning.table.is_float(column):
@@ -48,7 +48,9 @@ def read_person(cleaning: Cleaning) -> str:
             if cleaning.any_row(rounded := rf"regexp_full_match({value}, '\d([.,]\d+)?[eE]\+\d\d')"):
                 cleaning.stop(rounded, column, "an identifier that a spreadsheet has rounded", remedy)
     if cleaning.any_row(f"{value} IS NULL"):
-        cleaning.faults.append(Fault(f"{value} IS NULL", column, "no person", "Fill in the identifier."))
+        cleaning.faults.append(
+            Fault(f"{value} IS NULL", column, f"no {field.removesuffix('_id')} identifier", "Fill in the identifier.")
+        )
     return value
 
 

@@ -23,6 +23,14 @@ def checked_target(given: str | os.PathLike[str], suffixes: Collection[str]) -> 
     return path
 
 
+def checked_folder(given: str | os.PathLike[str]) -> Path:
+    path = Path(given).resolve()
+    if path.is_file() or not path.name:
+        raise GerasError(f"{given}: give the name of a folder for the output.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path
+
+
 def refuse_to_overwrite(targets: Iterable[Path | None], sources: Collection[Path]) -> None:
     for target in targets:
         if target and target.exists() and any(target.samefile(source) for source in sources):
@@ -46,13 +54,14 @@ def staged(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def work_folder(output: Path) -> Iterator[Path]:
-    """A private folder beside the output. It outlives an interrupted run, so the next reuses its conversions."""
+    """A private folder beside the output. It outlives an interrupted run, so the next can resume."""
     folder = output.with_name(f".{output.name}.geras-work")
     folder.mkdir(mode=0o700, exist_ok=True)
     try:
         yield folder
     except Exception:
-        shutil.rmtree(folder, ignore_errors=True)
+        if not any(folder.glob("*.checkpoint")):  # Hours of work are not lost to a full disk at the end.
+            shutil.rmtree(folder, ignore_errors=True)
         raise
     shutil.rmtree(folder, ignore_errors=True)
 
@@ -69,10 +78,10 @@ def write_table(engine: Engine, relation: str, path: Path, suffix: str) -> None:
 
 def _with_exact_ids(engine: Engine, relation: str, largest: int) -> str:
     """The table, with its identifiers as text if the format's numbers would round them."""
-    is_text = engine.types(relation)["person_id"] == "VARCHAR"
-    if is_text or not engine.count(f"{relation} WHERE person_id NOT BETWEEN -{largest} AND {largest}"):
+    ids, kind = next(iter(engine.types(relation).items()))
+    if kind == "VARCHAR" or not engine.any(f"{relation} WHERE {ids} NOT BETWEEN -{largest} AND {largest}"):
         return f"SELECT * FROM {relation}"
-    return f"SELECT * REPLACE (CAST(person_id AS VARCHAR) AS person_id) FROM {relation}"
+    return f"SELECT * REPLACE (CAST({ids} AS VARCHAR) AS {ids}) FROM {relation}"
 
 
 def _write_workbook(engine: Engine, relation: str, path: Path) -> None:

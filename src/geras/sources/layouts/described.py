@@ -65,7 +65,7 @@ class _Entry:
         joined: list[File] = []
         if join.content:
             joined = self._open(join, assembly, Hints(lambda c: bool(is_named(c)), self._encoding(join)))
-        if self.kind == "notes" and not assembly.reads_everything:
+        if not assembly.wants(self.kind):
             return files + joined
         for file in files:
             self._check_columns(file, [*file.headers, *(column for other in joined for column in other.headers)])

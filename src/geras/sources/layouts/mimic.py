@@ -48,6 +48,12 @@ def read(files: Sequence[File], assembly: Assembly) -> list[File]:
 
     assembly.records.layout = "MIMIC-III" if any(file.has("icd9_code") for file in files) else "MIMIC-IV"
     assembly.records.dates_shifted = True
+    if assembly.wants("notes"):
+        for notes in assembly.reader.tables(by_role["notes"], _COLUMNS["notes"].__contains__):
+            names = _present(notes, note_id="note_id row_id", date="chartdate charttime", type="note_type category")
+            assembly.add("notes", notes, Mapping(names | {"person_id": "subject_id", "text": "text"}))
+    if not assembly.wants("events"):
+        return by_role["notes"]
     if not by_role["admissions"]:
         raise GerasError(
             f"{by_role['icd'][0].name} has no dates: in MIMIC they are in the admissions table.\nGive the folder "
@@ -67,9 +73,6 @@ def read(files: Sequence[File], assembly: Assembly) -> list[File]:
             _read_labs(table("labs").joined(table("lab_names"), "itemid"), assembly)
         if by_role["measures"]:
             _read_measures(table("measures"), assembly)
-        for notes in assembly.reader.tables(by_role["notes"], _COLUMNS["notes"].__contains__):
-            names = _present(notes, note_id="note_id row_id", date="chartdate charttime", type="note_type category")
-            assembly.add("notes", notes, Mapping(names | {"person_id": "subject_id", "text": "text"}))
     if by_role["patients"]:
         _read_patients(table("patients"), admissions, assembly)
     race = _present(admissions, person_id="subject_id", race="race ethnicity")

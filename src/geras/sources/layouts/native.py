@@ -18,7 +18,7 @@ FIELDS = {
     "events": ("person_id", *COLUMNS["events"], "version"),
     "people": ("person_id", *COLUMNS["people"], "birth_year"),
     "coverage": ("person_id", *COLUMNS["coverage"]),
-    "notes": ("person_id", *COLUMNS["notes"]),
+    "notes": ("note_id", "person_id", *COLUMNS["notes"]),
 }
 REQUIRED = {
     "events": ("person_id", "code"),
@@ -27,6 +27,7 @@ REQUIRED = {
     "notes": ("note_id", "text"),
 }
 _OTHER_NAMES = {
+    "note_id": ("id",),
     "system": ("code_system", "code_type", "vocabulary"),
     "version": ("icd_version",),
     "sex": ("gender",),
@@ -64,23 +65,24 @@ def read(files: Sequence[File], assembly: Assembly) -> list[File]:
                     f'To include it, begin its name with "{kind}".'
                 )
     if not used:
-        raise _lacks(files[0], "events")
+        raise _lacks(files[0], next(filter(assembly.wants, TABLES)))
     return used
 
 
 def read_as(kind: str, files: Sequence[File], assembly: Assembly) -> None:
+    if not assembly.wants(kind):
+        return
     for file in files:
         if _missing(file, kind):
             raise _lacks(file, kind)
         _mind_other_columns(file, kind, assembly)
-    if kind == "notes" and not assembly.reads_everything:
-        return
     # People keep the user's own columns, unless the same rows are events.
     keeps_all = kind == "people" and assembly.reads_everything and not any(_fits(file, "events") for file in files)
 
     def is_wanted(column: str) -> bool:
         may_be_codes = kind == "events" and _LIKE_A_CODE.fullmatch(column)
-        return bool(is_expected(column) or may_be_codes or (keeps_all and not column.startswith("unnamed_")))
+        is_ours = column in _names([column], kind).values() or (kind == "events" and _WIDE_CODE.fullmatch(column))
+        return bool(is_ours or may_be_codes or (keeps_all and not column.startswith("unnamed_")))
 
     for table in assembly.reader.tables(files, is_wanted):
         columns = _names(table.types, kind)

@@ -25,6 +25,8 @@ def read(files: Sequence[File], assembly: Assembly) -> list[File]:
     is_synthetic = any(file.has("desynpuf_id") for file in used)
     assembly.records.layout = "Medicare DE-SynPUF" if is_synthetic else "Medicare RIF"
     assembly.records.cover_means = "Parts A and B without managed care"
+    if not assembly.wants("events"):
+        return []
     read_claims([file for file in used if _role(file) == "claims"], assembly)
     if assembly.reads_everything:
         read_drug_events([file for file in used if _role(file) == "drugs"], assembly)

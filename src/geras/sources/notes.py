@@ -1,0 +1,71 @@
+"""Notes as a stream of small batches, from records or from Python."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from geras import progress
+from geras.errors import GerasError
+from geras.records.tables import Records
+from geras.sources.files.columnar import Frame
+
+MAX_CHARACTERS = 1_000_000
+_BATCH_NOTES, _BATCH_BYTES = 1024, 1 << 20
+
+
+@dataclass(frozen=True)
+class Notes:
+    records: Records
+    relation: str
+
+    def batches(self, doing: str) -> Iterator[pa.RecordBatch]:
+        """`note_id` and `text`, with progress shown as `doing`."""
+        engine, done = self.records.engine, 0
+        total = engine.count(self.relation)
+        with progress.step(doing, lambda: done / max(total, 1)):
+            for batch in engine.stream(f"SELECT note_id, text, _at FROM {self.relation}", _BATCH_NOTES):
+                for part in _parts(batch["text"], lambda row, at=batch["_at"]: self.records.locate(at[row].as_py())):  # type: ignore[misc]
+                    yield batch[part]
+                done += len(batch)
+
+
+def notes_in(records: Records) -> Notes:
+    if not (relation := records.relations.get("notes")) or not records.engine.any(relation):
+        raise GerasError("There are no notes. Give a table with the columns note_id and text, and at least one row.")
+    return Notes(records, relation)
+
+
+def texts_of(given: Any) -> Iterator[pa.Array]:
+    """Batches of the texts in a sequence, or in the column `text` of a table."""
+    if isinstance(given, str | bytes | os.PathLike):
+        raise GerasError("Give a sequence of texts, or a table with a column text. For files, see geras.fit_topics.")
+    if hasattr(given, "columns"):
+        if not (frame := Frame(given, "the notes")).has("text"):
+            raise GerasError('The table of notes has no column "text".')
+        given = frame.column("text")
+    values, done = iter(given), 0
+    while chunk := [text.as_py() if isinstance(text, pa.Scalar) else text for text in islice(values, _BATCH_NOTES)]:
+        try:
+            texts = pa.array(chunk, pa.large_string(), from_pandas=True)
+        except (pa.ArrowException, UnicodeError):
+            raise GerasError(f"One of notes {done + 1:,} to {done + len(chunk):,} is not text.") from None
+        yield from (texts[part] for part in _parts(texts, lambda row, before=done: f"note {before + row + 1:,}"))  # type: ignore[misc]
+        done += len(chunk)
+
+
+def _parts(texts: pa.Array, place_of: Callable[[int], str]) -> list[slice]:
+    """Slices of about a megabyte, so that long notes need no more memory than short ones."""
+    lengths = pc.utf8_length(texts).fill_null(0).to_numpy()
+    for row in np.flatnonzero(lengths > MAX_CHARACTERS)[:1]:
+        raise GerasError(
+            f"{place_of(int(row))}: the note has {lengths[row]:,} characters, and the limit is {MAX_CHARACTERS:,}.\n"
+            "Split it, or remove it if it is an embedded document."
+        )
+    edges = [0, *(np.flatnonzero(np.diff(np.cumsum(lengths) // _BATCH_BYTES)) + 1).tolist(), len(lengths)]
+    return [slice(start, end) for start, end in pairwise(edges)]

@@ -1,0 +1,78 @@
+"""Saved models and checkpoints: JSON and plain arrays, with a format version and a checksum. Nothing is pickled."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from geras.errors import GerasError
+from geras.store.outputs import staged
+from geras.version import VERSION
+
+FACTS, ARRAYS = "model.json", "model.npz"
+
+
+class DamagedError(GerasError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is missing, damaged or edited. Copy the model's folder again whole, or fit it again.")
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with staged(path) as partial, partial.open("wb") as stream:
+        np.savez(stream, allow_pickle=False, **arrays)
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
+            return dict(arrays)
+    except (OSError, EOFError, ValueError, TypeError, NotImplementedError, RuntimeError, zipfile.BadZipFile):
+        raise DamagedError(path) from None
+
+
+def save_model(
+    folder: Path,
+    kind: str,
+    version: int,
+    facts: Mapping[str, Any],
+    arrays: Mapping[str, Any],
+    beside: Mapping[str, str],
+) -> None:
+    """Every file is written in full before any takes its place."""
+    content = {"kind": kind, "format": version, "geras": VERSION, **facts}
+    content["checksum"] = _checksum(content, arrays)
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        write_arrays(stack.enter_context(staged(folder / ARRAYS)), arrays)
+        # The last takes its place first: if a table is open in another program, the earlier model is left whole.
+        for name, text in {FACTS: json.dumps(content, indent=2) + "\n", **beside}.items():
+            stack.enter_context(staged(folder / name)).write_text(text, encoding="utf-8", newline="\n")
+
+
+def load_model(folder: Path, kind: str, version: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    if not (folder / FACTS).is_file() and not (folder / ARRAYS).is_file():
+        raise GerasError(f"{folder} is not the folder of a {kind}: it has no {FACTS}.")
+    try:
+        content = json.loads((folder / FACTS).read_bytes())
+        is_later, checksum = content["format"] > version, content.pop("checksum", None)
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        raise DamagedError(folder / FACTS) from None
+    if is_later:
+        raise GerasError(f"{folder} has format {content['format']}, from a later version of geras. Upgrade geras.")
+    arrays = read_arrays(folder / ARRAYS)
+    if content.get("kind") != kind or checksum != _checksum(content, arrays):
+        raise DamagedError(Path(f"{folder / FACTS} or {ARRAYS}"))
+    return content, arrays
+
+
+def _checksum(content: Mapping[str, Any], arrays: Mapping[str, Any]) -> str:
+    """Over both files, since kernels trust the one to describe the other."""
+    digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode())
+    for name in sorted(arrays):
+        digest.update(f"{name} {arrays[name].dtype.str} {arrays[name].shape}".encode() + arrays[name].tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Stable topics: tokens, LDA by collapsed Gibbs sampling, the alignment of runs, and inference."""
