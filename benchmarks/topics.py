@@ -15,8 +15,8 @@ from pathlib import Path
 from timing import GERAS, run
 
 HERE = Path(__file__).parent
-ITERATIONS = {"real": 300, "tenfold": 50, "paper": 12}
-TOMOTOPY_ITERATIONS = {"real": 20, "tenfold": 3}  # It is slow, and costs the same in every iteration.
+ITERATIONS = {"real": 300, "tenfold": 40, "paper": 10}
+TOMOTOPY_ITERATIONS = {"real": 10, "tenfold": 2}  # It is slow, and costs the same in every iteration.
 
 
 def fit(notes, folder, topics, iterations):
@@ -41,6 +41,12 @@ def beside_the_peers(options, size, topics):
     print(f"  geras {ours.seconds:.1f} s, {ours.megabytes:.0f} MB, lowest log-likelihood {fits[1]}")
     print(f"  ratio {3 * mallet.seconds / ours.seconds:.1f}", flush=True)
 
+    if size == "real":  # geras gains more in an iteration, so it needs fewer to be as good.
+        fewer = iterations * 5 // 6 if topics > 100 else iterations * 2 // 3
+        timed, shorter = fit(f"{stem}.parquet", options.folder / "shorter", topics, fewer)
+        fit_then, ratio = min(shorter["log_likelihood_per_token"]), 3 * mallet.seconds / timed.seconds
+        print(f"  geras, {fewer} iterations {timed.seconds:.1f} s, log-likelihood {fit_then:.3f}; ratio {ratio:.1f}")
+
     few = TOMOTOPY_ITERATIONS[size]
     peer = [options.tomotopy_python, HERE / "peer_tomotopy.py", f"{stem}.txt", topics]
     start, timed = run([*peer, 0]).seconds, run([*peer, few]).seconds
@@ -63,10 +69,8 @@ def inference(options, stem, topics):
     theirs, ours = run([*helper, "judge", model, f"{stem}.txt", f"{stem}.inferred"]).output.split()
     print(f"  inference: MALLET {mallet.seconds:.1f} s, {mallet.megabytes:.0f} MB, F1 {theirs}")
     print(f"  geras, that run {one.seconds:.1f} s, F1 {ours}; ratio {mallet.seconds / one.seconds:.1f}")
-    print(
-        f"  geras, three runs {three.seconds:.1f} s, {three.megabytes:.0f} MB; ratio {3 * mallet.seconds / three.seconds:.1f}",
-        flush=True,
-    )
+    ratio = 3 * mallet.seconds / three.seconds
+    print(f"  geras, three runs {three.seconds:.1f} s, {three.megabytes:.0f} MB; ratio {ratio:.1f}", flush=True)
 
 
 def main():

@@ -41,3 +41,8 @@ def test_a_source(tmp_path, example):
     for name, text in FILES.items():
         write(tmp_path, name, text)
     assert scores(write(tmp_path, "source.toml", example.replace(".csv.gz", ".csv"))) == {"a": 1}
+
+
+def test_topics_in_python(capsys):
+    exec(*examples("docs/topics.md", "python"), {})
+    assert {"walker", "cane"} <= set(capsys.readouterr().out.split()) <= {"unsteady", "gait", "uses", "walker", "cane"}
