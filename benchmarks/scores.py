@@ -48,7 +48,7 @@ def beside_the_peer(folder, shape, peer_python):
         "geras, all seven to CSV": [GERAS, "score", data, "-o", folder / "all.csv"],
         "geras, all seven to Parquet": [GERAS, "score", data, "-o", folder / "all.parquet"],
     }
-    timed({f"{shape}: {name}": command for name, command in commands.items()}, rounds=5)
+    timed({f"{shape}: {name}": command for name, command in commands.items()}, rounds=3)
     differing = f"FROM '{ours}' o FULL JOIN '{theirs}' t USING (person_id) WHERE o.charlson IS DISTINCT FROM t.charlson"
     run(in_sql(f"SELECT count(*) {differing}"))
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from timing import GERAS, run
 
 HERE = Path(__file__).parent
-ITERATIONS = {"real": 300, "tenfold": 40, "paper": 10}
+ITERATIONS = {"real": 300, "tenfold": 30, "paper": 8}
 TOMOTOPY_ITERATIONS = {"real": 10, "tenfold": 2}  # It is slow, and costs the same in every iteration.
 
 

@@ -78,7 +78,6 @@ def test_long_run_frequencies_match_the_enumerated_posterior():
     states = [np.array(state, np.uint16) for state in itertools.product(range(3), repeat=5)]
     exact = np.exp([log_joint(notes, words, state, 3, 0.3, 0.2) for state in states])
     observed = np.array([seen[bytes(state)] for state in states])
-    # The distance expected from this many draws is 0.013. Leaving a token in its own counts gives over 0.1.
     assert np.abs(observed / observed.sum() - exact / exact.sum()).sum() / 2 < 0.02
 
 

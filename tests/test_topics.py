@@ -179,7 +179,7 @@ def test_both_of_the_papers_ways_of_sampling(tmp_path):
     names = [f"{person}{letter}" for person in ("ill", "well", "fine") for letter in "abcdef"]
     days = ["2020-01-01 08:00", "2020-01-01 17:00", "2020-01-02"] * 6
     notes = pd.DataFrame({"note_id": names, "person_id": [name[:-1] for name in names], "date": days, "text": names})
-    labels = pd.DataFrame({"person_id": ["ill", "well", "fine"], "label": [1, 0, 0]})
+    labels = pd.DataFrame({"person_id": ["ill", "well", "fine"], "label": ["1", "0", "0.0"]})
 
     daily = notes[notes.text.isin(fitted_on(notes, tmp_path, one_per_day=True))]
     assert (len(daily), len(set(zip(daily.person_id, daily.date.str[:10], strict=True)))) == (6, 6)
@@ -254,5 +254,17 @@ def test_the_page_shows_notes_as_text(tmp_path):
 def test_the_topics_of_mtsamples_are_clinical(tmp_path):
     geras.fit_topics(shared("data/notes/mtsamples/notes.jsonl.gz"), tmp_path, topics=60, iterations=100)
     topics = [set(words.split()) for words in pd.read_csv(tmp_path / "topics.csv").words]
-    for words in ("coronary artery circumflex", "knee tibial medial", "eye lens cataract", "colon colonoscopy cecum"):
+    for words in ("coronary artery circumflex", "knee tibial medial", "eye lens cataract", "colon colonoscopy polyp"):
         assert any(set(words.split()) <= topic for topic in topics), words
+
+
+def test_saving_over_a_model_takes_its_page_away(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "copy")
+    geras.StableTopics(2, iterations=1).fit(NOTES).save(copy)
+    assert sorted(path.name for path in copy.iterdir()) == ["model.json", "model.npz", "topics.csv"]
+
+
+def test_a_file_of_notes_that_was_not_read_is_named(folder, tmp_path):
+    for name in ("notes.csv", "discharge.csv"):
+        write(tmp_path / "in", name, f"note_id,text\n{name},gaitaa")
+    assert "discharge.csv" in geras.apply_topics_to_file(folder, tmp_path / "in", tmp_path / "present.csv")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -12,8 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from geras.api.reading import FilePath, ReadOptions, opened, plain_errors, refuse_unknown
-from geras.errors import counted
+from geras.errors import GerasError, counted
 from geras.records.engine import read_parquet
+from geras.report.text import reading_cautions
 from geras.report.topic_page import render
 from geras.sources.files.file import write_batches
 from geras.sources.keyed import read_keyed
@@ -21,7 +23,7 @@ from geras.sources.mapping import Needs
 from geras.sources.notes import Notes, notes_in
 from geras.store import outputs, saved
 from geras.topics.corpus import stop_list
-from geras.topics.model import TopicModel, fit_model, load_model
+from geras.topics.model import PAGE, TABLE, TopicModel, fit_model, load_model
 from geras.topics.options import Options, in_range, thread_count
 from geras.topics.sampling import drawn
 from geras.topics.summary import survey, topics_table
@@ -29,8 +31,6 @@ from geras.topics.tokens import in_parallel
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_TABLE, _PAGE = "topics.csv", "topics.html"
 
 
 class ApplyOptions(ReadOptions, total=False):
@@ -71,7 +71,7 @@ def fit_topics(notes: Any, output: FilePath, **options: Unpack[FitOptions]) -> s
             labels = None
             if "balance" in given:
                 labels = read_keyed(given["balance"], "labels", records, required=["label"], words=["label"])
-            outputs.refuse_to_overwrite([folder / name for name in (_TABLE, _PAGE)], records.paths)
+            outputs.refuse_to_overwrite([folder / name for name in (TABLE, PAGE)], records.paths)
             sample = drawn(everything, chosen.seed, size, one_per_day, labels)
             texts = (batch["text"] for batch in sample.batches("Reading the notes"))
             model = fit_model(texts, chosen, stop_words, threads, work)
@@ -80,13 +80,23 @@ def fit_topics(notes: Any, output: FilePath, **options: Unpack[FitOptions]) -> s
                 model, about=model.about | {"notes_given": records.engine.count(everything.relation)} | sampling
             )
             found = survey(model, everything, threads)
-            model.save(folder, {_TABLE: _as_csv(topics_table(model, found)), _PAGE: render(model, found)})
-    fits = ", ".join(f"{run.log_likelihood_per_token:.3f}" for run in model.runs)
-    return (
-        f"{len(model.sizes):,} of {model.topics_per_run:,} topics are stable, fitted on the words of "
-        f"{model.about['notes']:,} of {counted(model.about['notes_given'], 'note')}.\nLog-likelihood per token: {fits}."
-        f"\n\nWrote {Path(output) / saved.FACTS}, {_TABLE} and {_PAGE}."
-    )
+            model.save(folder, {TABLE: _as_csv(topics_table(model, found)), PAGE: render(model, found)})
+    written = f"Wrote {Path(output) / saved.FACTS}, {TABLE} and {PAGE}."
+    return "\n".join([*_fit_in_words(model), *reading_cautions(records), "", written])
+
+
+def _fit_in_words(model: TopicModel) -> list[str]:
+    stable, about = len(model.sizes), model.about
+    found = f"{stable:,} of {model.topics_per_run:,} topics are stable."
+    if len(model.runs) == 1:
+        found = f"{counted(stable, 'topic')}. With one run, their stability is not tested."
+    elif not stable:
+        found += " Try fewer topics, more notes or more iterations."
+    return [
+        found,
+        f"Of {counted(about['notes_given'], 'note')}, {about['notes']:,} were drawn and had words to fit on.",
+        f"Log-likelihood per token: {', '.join(f'{run.log_likelihood_per_token:.3f}' for run in model.runs)}.",
+    ]
 
 
 def apply_topics(model: FilePath, notes: Any, **options: Unpack[ApplyOptions]) -> "pd.DataFrame":
@@ -99,13 +109,13 @@ def apply_topics_to_file(model: FilePath, notes: Any, output: FilePath, **option
     """As `apply_topics`, in constant memory. Returns the summary."""
     with plain_errors():
         target = outputs.checked_target(output, outputs.TABLE_FORMATS)
-        outputs.refuse_to_overwrite([target], [path for path in [Path(model) / _TABLE] if path.exists()])
         with outputs.work_folder(target) as work, _applied(model, notes, (target, work), options) as (read, relation):
             engine = read.records.engine
             with outputs.staged(target) as partial:
                 outputs.write_table(engine, relation, partial, target.suffix)
             total, without = engine.count(read.relation), engine.count(f"{relation} WHERE topic IS NULL")
-    return f"Read {counted(total, 'note')}, of which {without:,} had no stable topic.\n\nWrote {output}."
+    found = f"Read {counted(total, 'note')}, of which {without:,} had no stable topic."
+    return "\n".join([found, *reading_cautions(read.records), "", f"Wrote {output}."])
 
 
 @contextmanager
@@ -113,10 +123,12 @@ def _applied(
     folder: FilePath, notes: Any, output: tuple[Path, Path] | None, options: ApplyOptions
 ) -> Iterator[tuple[Notes, str]]:
     refuse_unknown(options, ApplyOptions)
+    if not isinstance(folder, str | os.PathLike):
+        raise GerasError("Give the model's folder. With a StableTopics, call its `transform`, or `save` it first.")
     model, threads = load_model(Path(folder)), thread_count(options.get("threads"))
     target, work = output or (None, None)
     with _notes(notes, set(), work, options) as read:
-        outputs.refuse_to_overwrite([target], read.records.paths)
+        outputs.refuse_to_overwrite([target], [*read.records.paths, *Path(folder).glob(TABLE)])
         engine = read.records.engine
         path = engine.scratch / f"{engine.new_name('present')}.parquet"
         write_batches(in_parallel(lambda batch: _rows(model, batch), read.batches("Finding topics"), threads), path)

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,10 +44,11 @@ class Engine:
     """A connection and the scratch folder that lives as long as it does."""
 
     def __init__(self, scratch_in: Path | None = None, memory: str | None = None, for_text: bool = False) -> None:
-        """`for_text` suits long rows that are streamed: small groups of rows, and less memory."""
+        """`for_text` suits long rows that are streamed, whose files should be written in little memory."""
         if memory and not re.fullmatch(r"(?i)\d+(\.\d+)? ?[MGT]i?B", memory):
             raise GerasError(f'"{memory}" is not an amount of memory. Write it like 800MB or 16GB.')
-        threads, self._group_rows = usable_cores(), 2048 if for_text else 122_880
+        threads, self._for_text = usable_cores(), for_text
+        self._memory = memory or f"{max(1200, 300 * threads)}MB"
         self.scratch = Path(tempfile.mkdtemp(prefix="geras-", dir=scratch_in))
         self._connection = duckdb.connect(
             config={
@@ -58,7 +59,7 @@ class Engine:
                 "temp_directory": str(self.scratch / "spill"),
                 "threads": threads,
                 "async_threads": 0,  # Reading ahead costs memory, and gains nothing on a local disk.
-                "memory_limit": memory or f"{max(400, 150 * threads) if for_text else max(1200, 300 * threads)}MB",
+                "memory_limit": self._memory,
                 # Whole-number identifiers within this many bits index an array instead of a hash table.
                 # Each thread has an array of its own, outside the memory limit.
                 "perfect_ht_threshold": max(12, 22 - threads.bit_length()),
@@ -72,6 +73,8 @@ class Engine:
         self._created: list[str] = []
         self._slices = 1
         self.run("SET enable_progress_bar_print = false; SET progress_bar_time = 0")
+        if for_text:
+            self.run("SET disable_parquet_prefetching = true")
 
     def new_name(self, stem: str) -> str:
         return f"{stem}_{next(self._numbers)}"
@@ -162,8 +165,16 @@ class Engine:
                 self.run(f"DROP {self._created.pop()}")
 
     def write(self, sql: str, path: Path, file_format: str = "parquet") -> None:
-        groups = f", ROW_GROUP_SIZE {self._group_rows}" if file_format == "parquet" else ""
-        self.run(f"COPY ({sql}) TO {literal(str(path.resolve()))} (FORMAT {file_format}, USE_TMP_FILE false{groups})")
+        groups = ", ROW_GROUP_SIZE 2048" if self._for_text and file_format == "parquet" else ""
+        copy = f"COPY ({sql}) TO {literal(str(path.resolve()))} (FORMAT {file_format}, USE_TMP_FILE false{groups})"
+        if self._for_text:
+            # The writer holds as many rows as the limit lets it. Only very long notes need all of the limit.
+            try:
+                with suppress(OutOfRoomError):
+                    return self.run(f"SET memory_limit = '{128 * max(2, usable_cores())}MB'; {copy}")
+            finally:
+                self.run(f"SET memory_limit = {literal(self._memory)}")
+        return self.run(copy)
 
     def put(self, columns: Mapping[str, tuple[str, Sequence[str | int | None]]]) -> str:
         """A table from Python lists, each given with its SQL type."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from geras.errors import abridged, counted
 from geras.instruments.scorer import Scores
+from geras.records.tables import Records
 from geras.records.windows import last_day
 
 if TYPE_CHECKING:
@@ -30,14 +31,20 @@ def number(value: float, signed: bool = False) -> str:
     return f"{round(value, 5) + 0:{'+' if signed and value else ''}.5f}".rstrip("0").rstrip(".")
 
 
-def cautions(scores: Scores) -> list[str]:
-    """What a reader should know about the run as a whole."""
-    records, day = scores.records, scores.index_dates.day
+def reading_cautions(records: Records) -> list[str]:
+    """What was not read as it stands."""
     found = list(records.remarks)
     if doubtful := sum(problem.rows for problem in records.problems if problem.is_a_loss):
         found.append(f"{counted(doubtful, 'row')} could not be used in full. `geras check` says which, and why.")
     if unread := [name for name in records.not_read if not name.lower().endswith(".txt")]:
         found.append(f"Not read: {abridged(unread, 3)}. `geras check` says why.")
+    return found
+
+
+def cautions(scores: Scores) -> list[str]:
+    """What a reader should know about the run as a whole."""
+    records, day = scores.records, scores.index_dates.day
+    found = reading_cautions(records)
     if not (day and records.days):
         return found
     last = last_day(records.days)

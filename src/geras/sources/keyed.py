@@ -65,7 +65,7 @@ def read_keyed(
         )
         columns["index_date"] = days.sql
     columns |= {name: read_number(cleaning, name, within=(-(10**9), 10**9)) for name in names if name in numbers}
-    columns |= {name: f"lower({table.filled(name)})" for name in names if name in words}
+    columns |= {name: rf"regexp_replace(lower({table.filled(name)}), '\.0+$', '')" for name in names if name in words}
     outcome, _ = cleaning.account(tolerated=0)
     rows = cleaning.select(columns, f"{outcome} IS NULL")
     relation = records.engine.table(f"SELECT DISTINCT * FROM ({rows})")

@@ -1,7 +1,7 @@
 """Notes as a stream of small batches, from records or from Python."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import Any
@@ -43,7 +43,7 @@ def notes_in(records: Records) -> Notes:
 
 def texts_of(given: Any) -> Iterator[pa.Array]:
     """Batches of the texts in a sequence, or in the column `text` of a table."""
-    if isinstance(given, str | bytes | os.PathLike):
+    if isinstance(given, str | bytes | os.PathLike | Mapping):
         raise GerasError("Give a sequence of texts, or a table with a column text. For files, see geras.fit_topics.")
     if hasattr(given, "columns"):
         if not (frame := Frame(given, "the notes")).has("text"):

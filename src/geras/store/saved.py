@@ -46,7 +46,7 @@ def save_model(
     """Every file is written in full before any takes its place."""
     content = {"kind": kind, "format": version, "geras": VERSION, **facts}
     content["checksum"] = _checksum(content, arrays)
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         write_arrays(stack.enter_context(staged(folder / ARRAYS)), arrays)
         # The last takes its place first: if a table is open in another program, the earlier model is left whole.

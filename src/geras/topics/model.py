@@ -24,6 +24,7 @@ from geras.topics.options import Options, topics_for
 from geras.topics.tokens import kept, tokenise
 
 KIND, FORMAT = "topic model", 1
+TABLE, PAGE = "topics.csv", "topics.html"
 TOP_WORDS = 20
 
 
@@ -83,6 +84,8 @@ class TopicModel:
             "fitted_on": self.about,
         }
         saved.save_model(folder, KIND, FORMAT, facts, arrays, beside or {})
+        for name in {TABLE, PAGE} - set(beside or ()):  # An earlier model's would number its topics otherwise.
+            (folder / name).unlink(missing_ok=True)
 
 
 def load_model(folder: Path) -> TopicModel:
@@ -107,7 +110,7 @@ def fit_model(
     needed = lda.bytes_needed(corpus, topics, options.runs)
     progress.say(
         f"Fitting {counted(options.runs, 'run')} of {topics:,} topics to {counted(notes, 'note')}, {tokens:,} tokens "
-        f"and {counted(len(vocabulary), 'word')}. The sampler needs about {needed / 1e6:,.0f} MB."
+        f"and {counted(len(vocabulary), 'word')}. The sampler needs about {max(1, needed / 1e6):,.0f} MB."
     )
     lda.check_memory(needed - corpus.words.nbytes)
     checkpoint = lda.checkpoint_path(work, corpus, options) if work else None

@@ -31,7 +31,10 @@ def drawn(notes: Notes, seed: int, size: int | None, one_per_day: bool = False, 
         groups = [count for (count,) in engine.rows(f"SELECT count(*) FROM {rows} GROUP BY label")]
         if not 2 <= len(groups) <= 10:
             raise GerasError(f"{labels.name} sorts the notes into {len(groups)} groups. Balancing needs from 2 to 10.")
-        rows = first(rows, min(*groups, max(1, (size or sum(groups)) // len(groups))), "PARTITION BY label")
+        each = min(*groups, max(1, (size or sum(groups)) // len(groups)))
+        held = " and ".join(f"{count:,}" for count in sorted(groups))
+        notes.records.remarks.append(f"{len(groups)} labels have {held} notes, and {each:,} were drawn from each.")
+        rows = first(rows, each, "PARTITION BY label")
     elif size:
         rows = first(rows, size)
     return replace(notes, relation=engine.view(f"SELECT * FROM {notes.relation} WHERE _at IN (SELECT _at FROM {rows})"))

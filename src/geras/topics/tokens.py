@@ -1,5 +1,6 @@
 """The papers' tokeniser: lower case, no digits or punctuation, and a hyphen only where it joins two words."""
 
+import re
 import unicodedata
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -20,6 +21,8 @@ A = TypeVar("A")
 B = TypeVar("B")
 _LAST_LETTER = 0x32400
 _HYPHEN = ord("-")
+_PLAIN = {"\u2010": "-", "\u2011": "-"} | {chr(n): unicodedata.normalize("NFKC", chr(n)) for n in range(0xFB00, 0xFB07)}
+_TYPOGRAPHY = re.compile("|".join(_PLAIN))
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,8 @@ class Tokens:
 
 
 def normal_text(text: str) -> str:
-    """In lower case, with each accent joined to its letter, and typographers' hyphens made plain."""
-    return unicodedata.normalize("NFC", text.lower()).replace("\u2010", "-").replace("\u2011", "-")
+    """In lower case, with each accent joined to its letter, and typographers' hyphens and ligatures made plain."""
+    return _TYPOGRAPHY.sub(lambda found: _PLAIN[found[0]], unicodedata.normalize("NFC", text.lower()))
 
 
 def tokenise(texts: pa.Array) -> Tokens:
