@@ -15,7 +15,7 @@ from pathlib import Path
 from timing import GERAS, run
 
 HERE = Path(__file__).parent
-ITERATIONS = {"real": 300, "tenfold": 30, "paper": 8}
+ITERATIONS = {"real": 300, "tenfold": 20, "paper": 8}
 TOMOTOPY_ITERATIONS = {"real": 10, "tenfold": 2}  # It is slow, and costs the same in every iteration.
 
 
@@ -97,7 +97,7 @@ def main():
             continue
         for topics in options.topics:
             beside_the_peers(options, size, topics)
-            if size == "tenfold":
+            if size == "tenfold" and topics == 1000:
                 inference(options, stem, topics)
 
 

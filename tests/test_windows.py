@@ -185,6 +185,7 @@ def test_a_stray_date_is_mentioned():
     assert "1 record dated after 2020-12-31" in summary
 
 
-def test_dates_under_another_name_are_not_taken_for_no_dates():
-    assert '"Service Date"' in error_of(geras.score, HEART_FAILURE.rename(columns={"date": "Service Date"}))
+@pytest.mark.parametrize("name", ["Service Date", "start_date", "admitted"])
+def test_dates_under_another_name_are_not_taken_for_no_dates(name):
+    assert f'"{name}"' in error_of(geras.score, HEART_FAILURE.rename(columns={"date": name}))
     assert statuses(HEART_FAILURE.drop(columns="date")) == {"ill": "adapted: no dates, so no window"}

@@ -74,8 +74,7 @@ def _run(command: str, options: dict[str, Any]) -> str:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="geras",
-        description="Find the frail people whom diagnosis codes miss. geras flags; it does not diagnose.",
+        prog="geras", description="Find the frail people whom diagnosis codes miss. geras flags; it does not diagnose."
     )
     parser.add_argument("--version", action="version", version=f"geras {VERSION}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -90,9 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("-o", "--output", required=True, metavar="FILE", help="the table: .csv, .parquet, .xlsx or .dta")
     score.add_argument("--report", metavar="FILE.html", help="also write a page that describes the scores")
     score.add_argument(
-        "--compare",
-        metavar="FILE",
-        help="your own scores, to set beside these with each difference explained",
+        "--compare", metavar="FILE", help="your own scores, to set beside these with each difference explained"
     )
     explain = command("explain", "trace each point of one person's scores to their records")
     explain.add_argument("person_id", metavar="PERSON_ID")
@@ -145,9 +142,7 @@ def _add_scoring_options(parser: argparse.ArgumentParser) -> None:
         "charlson_deyo, charlson_deyo_quan2011, or your own FILE.toml",
     )
     group.add_argument(
-        "--as-of",
-        metavar="DATE",
-        help="a day like 2020-12-31, or last-diagnosis (default: the last day of data)",
+        "--as-of", metavar="DATE", help="a day like 2020-12-31, or last-diagnosis (default: the last day of data)"
     )
     group.add_argument("--index-dates", metavar="FILE", help="a table of person_id and index_date")
     group.add_argument("--window", metavar="DAYS", type=int, help="one window in place of each instrument's own")

@@ -173,10 +173,7 @@ def _variants(definition: Definition, dated: bool) -> Iterator[tuple[str, Defini
         with_conditions(replace(c, superseded_by=None) for c in conditions),
     )
     yield "counts unconfirmed diagnoses", with_conditions(replace(c, confirmation=None) for c in conditions)
-    yield (
-        "misses codes newer than the authors' list",
-        with_conditions(replace(c, added={}) for c in conditions),
-    )
+    yield ("misses codes newer than the authors' list", with_conditions(replace(c, added={}) for c in conditions))
     for name in built_in_names():
         if name != definition.name and name.split("_")[0] == definition.name.split("_")[0]:
             yield f"is {name}", replace(built_in(name), window=definition.window)

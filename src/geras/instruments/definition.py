@@ -107,9 +107,7 @@ def built_in_names() -> list[str]:
     return [*DEFAULT, *sorted({path.stem for path in _FOLDER.glob("*.toml")} - set(DEFAULT))]
 
 
-def find_definitions(
-    wanted: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None,
-) -> list[Definition]:
+def find_definitions(wanted: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None) -> list[Definition]:
     """Instruments by name or by the path of a definition file, in a list or separated by commas."""
     if isinstance(wanted, str | os.PathLike):
         wanted = [wanted] if Path(wanted).is_file() else str(wanted).split(",")

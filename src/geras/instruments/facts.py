@@ -105,13 +105,7 @@ class Facts:
     def _roster(self) -> str:
         """Everyone named outside the events, once, with what the people table says of them."""
         records = self.records
-        nobody = {
-            "birth_date": "DATE",
-            "age": "DOUBLE",
-            "sex": "VARCHAR",
-            "race": "VARCHAR",
-            "death_date": "DATE",
-        }
+        nobody = {"birth_date": "DATE", "age": "DOUBLE", "sex": "VARCHAR", "race": "VARCHAR", "death_date": "DATE"}
         blanks = select_list({column: f"CAST(NULL AS {kind})" for column, kind in nobody.items()})
         people = records.relations.get("people")
         parts = [f"SELECT person_id, {', '.join(nobody)} FROM {people}"] if people else []

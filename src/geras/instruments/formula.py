@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 
-from geras.instruments.definition import Condition, Definition
+from geras.instruments.definition import Band, Condition, Definition
 from geras.instruments.facts import Facts
 from geras.instruments.patterns import Codes
 from geras.instruments.signals import Bit, Scope, weighted_sum
@@ -42,7 +42,7 @@ class Formula:
         return {condition.name: self._item(condition) for condition in self.definition.conditions}
 
     def scope(self, settings: Collection[str] | None) -> Scope:
-        """Records of no stated setting count, unless the instrument as a whole would take other settings too."""
+        """Records of no stated setting count, except for a condition with settings of its own, such as admission."""
         takes_unstated = settings == self.definition.settings
         return self.facts.events.scope(self.definition.window, settings and [*settings, *[None] * takes_unstated])
 
@@ -75,16 +75,14 @@ class Formula:
     def total(self) -> str:
         """The sum of the points. Weights are added as whole numbers, so the order cannot change the result."""
         scale = 10**self._decimals
-        weights = [(item, round(item.condition.weight * scale)) for item in self.items.values()]
-        plain = [
-            (item.bit, weight) for item, weight in weights if item.bit and self.counts(item) == all_of([item.present])
-        ]
-        parts = [f"CAST({round(self.definition.intercept * scale)} AS BIGINT)", *weighted_sum(plain)]
-        parts += [
-            first_that_holds([(self.counts(item), literal(weight))], "0")
-            for item, weight in weights
-            if weight and not (item.bit and self.counts(item) == all_of([item.present]))
-        ]
+        of_bits, parts = [], [f"CAST({round(self.definition.intercept * scale)} AS BIGINT)"]
+        for item in self.items.values():
+            weight = round(item.condition.weight * scale)
+            if item.bit and not item.condition.superseded_by:
+                of_bits.append((item.bit, weight))
+            elif weight:
+                parts.append(first_that_holds([(self.counts(item), literal(weight))], "0"))
+        parts += weighted_sum(of_bits)
         total = _added(parts) if scale == 1 else f"{_added(parts)} / {literal(float(scale))}"
         return _added([total, *(f"{literal(w)} * ({TERM_VALUES[term]})" for term, w in self.definition.terms.items())])
 
@@ -93,9 +91,9 @@ class Formula:
             return total
         if self.definition.divisor != 1:
             total = f"({total}) / {literal(self.definition.divisor)}"
-        return (
-            f"round(CAST({f'1 / (1 + exp(-({total})))' if self.definition.logistic else total} AS DOUBLE), {DECIMALS})"
-        )
+        if self.definition.logistic:
+            total = f"1 / (1 + exp(-({total})))"
+        return f"round(CAST({total} AS DOUBLE), {DECIMALS})"
 
     @property
     def score(self) -> str:
@@ -103,16 +101,11 @@ class Formula:
 
 
 def band_of(definition: Definition, score: str) -> str:
-    cases = (
-        (
-            f"{score} IS NOT NULL"
-            if b.lowest is None
-            else f"{score} {'>=' if b.includes_lowest else '>'} {literal(b.lowest)}",
-            literal(b.name),
-        )
-        for b in reversed(definition.bands)
-    )
-    return first_that_holds(cases)
+    def reaches(band: Band) -> str:
+        comparison = ">=" if band.includes_lowest else ">"
+        return f"{score} IS NOT NULL" if band.lowest is None else f"{score} {comparison} {literal(band.lowest)}"
+
+    return first_that_holds((reaches(band), literal(band.name)) for band in reversed(definition.bands))
 
 
 def _added(parts: list[str]) -> str:

@@ -65,12 +65,9 @@ class Status:
         if not self._readable and records.codes and not records.codes.keys() & listed:
             yield "TRUE", f"no {self._titles(listed)} codes in the data"
         if definition.settings and records.settings and not self._formula.scope(definition.settings).settings:
-            yield "TRUE", f"no {_either(definition.settings)} claims in the data"
+            yield "TRUE", f"no {' or '.join(sorted(definition.settings))} claims in the data"
         if definition.terms and "people" not in records.relations:
-            yield (
-                "TRUE",
-                "no table of people, for " + ", ".join(_TERM_FACTS[term] for term in definition.terms),
-            )
+            yield ("TRUE", "no table of people, for " + ", ".join(_TERM_FACTS[term] for term in definition.terms))
 
         diagnoses = dict.fromkeys((*DIAGNOSES, "snomed"), ("*",))
         if dates.scores_the_dead:
@@ -159,7 +156,3 @@ def _possible(reasons: Iterable[Reason], until_certain: bool = False) -> list[Re
         if until_certain and reason[0] == "TRUE":
             break
     return possible
-
-
-def _either(settings: Iterable[str]) -> str:
-    return " or ".join(sorted(settings))

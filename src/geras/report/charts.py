@@ -62,15 +62,7 @@ def histogram(bins: Mapping[int, Counter[str]], step: float, colours: Mapping[st
             height = max(0.8, HEIGHT * bands[band] / top)
             y -= height
             bars.append(
-                Bar(
-                    (place - first) * width + 0.5,
-                    y,
-                    width - 1,
-                    height,
-                    colours[band],
-                    bands[band],
-                    place * step,
-                )
+                Bar((place - first) * width + 0.5, y, width - 1, height, colours[band], bands[band], place * step)
             )
     x_step = max(round_step(slots * step / 6), step if step >= 1 else 0)
     values = (

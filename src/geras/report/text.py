@@ -64,11 +64,7 @@ def score_summary(scores: Scores, comparison: "Comparison | None") -> str:
     table: list[Sequence[object]] = [("instrument", "published", "adapted", "missing", "commonest reason")]
     for name, statuses in scores.statuses.items():
         table.append(
-            (
-                name,
-                *scores.kinds(name).values(),
-                next((s for s, _ in statuses.most_common() if s != "published"), ""),
-            )
+            (name, *scores.kinds(name).values(), next((s for s, _ in statuses.most_common() if s != "published"), ""))
         )
     lines = [
         f"Scored {who_was_scored(scores)} {scores.index_dates.description} ({scores.records.layout}).",
@@ -80,11 +76,7 @@ def score_summary(scores: Scores, comparison: "Comparison | None") -> str:
             shown = causes.most_common(12)
             if rest := causes.total() - sum(rows for _, rows in shown):
                 shown.append((f"other causes, which the column {name}_why gives", rest))
-            lines += [
-                "",
-                f"{name}, beside {comparison.file}:",
-                *aligned((rows, cause) for cause, rows in shown),
-            ]
+            lines += ["", f"{name}, beside {comparison.file}:", *aligned((rows, cause) for cause, rows in shown)]
         if comparison.unknown_people:
             lines += [
                 "",

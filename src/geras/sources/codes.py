@@ -44,12 +44,7 @@ def fold(table: Table, mapping: Mapping) -> tuple[Table, Mapping]:
         columns["version"] = "folded_version"
     elif version_column := versions.pop():
         columns["version"] = version_column
-    kept = {
-        *mapping.columns.values(),
-        columns.get("version"),
-        "_at",
-        "_joined_at" if table.borrowed else None,
-    }
+    kept = {*mapping.columns.values(), columns.get("version"), "_at", "_joined_at" if table.borrowed else None}
     selected = {name: quoted(name) for name in sorted(filter(None, kept))}
     selected |= {name: f"unnest([{', '.join(items)}])" for name, items in lists.items()}
     long = table.over(f"SELECT {select_list(selected)} FROM {table.relation}")

@@ -22,12 +22,7 @@ _HINTS = Hints(lambda column: any(layout.is_expected(column) for layout in _LAYO
 
 
 def read_records(
-    data: Any,
-    engine: Engine,
-    *,
-    needs: Needs | None = None,
-    date_format: str | None = None,
-    cache: Path | None = None,
+    data: Any, engine: Engine, *, needs: Needs | None = None, date_format: str | None = None, cache: Path | None = None
 ) -> Records:
     """Without `needs`, everything is read."""
     if date_format:

@@ -8,13 +8,7 @@ from geras.records.systems import SYSTEMS
 from geras.records.tables import RACES, SETTINGS, SEXES
 from geras.sources.files.table import BLANKS
 
-CHOICES = {
-    "system": SYSTEMS,
-    "version": ("9", "10"),
-    "setting": SETTINGS,
-    "sex": SEXES,
-    "race": RACES,
-}
+CHOICES = {"system": SYSTEMS, "version": ("9", "10"), "setting": SETTINGS, "sex": SEXES, "race": RACES}
 _UNKNOWN = (
     "unknown unk u missing declined refused notstated notreported notrecorded notspecified unspecified "
     "notavailable unavailable unabletoobtain patientdeclined patientrefused patientdeclinedtoanswer "

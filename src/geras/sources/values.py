@@ -10,7 +10,7 @@ from datetime import date
 from geras.records.sql import any_of, first_that_holds, is_in, literal, quoted
 from geras.sources import dates, spellings
 from geras.sources.cleaning import Cleaning, Fault, Outcome
-from geras.sources.files.table import trimmed
+from geras.sources.files.table import SPACES, trimmed
 
 _TIME_OF_DAY = r"[ T:_,]+\d\d?:\d\d.*$"
 
@@ -41,9 +41,9 @@ def read_identifier(cleaning: Cleaning, field: str = "person_id") -> str:
         value = f"TRY_CAST({name} AS BIGINT)"
     elif not cleaning.table.is_whole(column):
         value = text = cleaning.table.text(column)
-        # Trimming every row is slow, so first look for any that does not begin and end with plain ASCII.
-        unusual = f"{text} NOT BETWEEN '!' AND '~' OR right({text}, 1) NOT BETWEEN '!' AND '~'"
-        if cleaning.any_row(f"{unusual} OR contains({text}, '+')"):
+        # Trimming every row is slow, so first look for any that needs it.
+        padded = any_of(f"prefix({text}, {s}) OR suffix({text}, {s})" for s in map(literal, SPACES))
+        if cleaning.any_row(f"{text} = '' OR contains({text}, '+') OR {padded}"):
             value = f"nullif({trimmed(text)}, '')"
             if cleaning.any_row(rounded := rf"regexp_full_match({value}, '\d([.,]\d+)?[eE]\+\d\d')"):
                 cleaning.stop(rounded, column, "an identifier that a spreadsheet has rounded", remedy)
@@ -82,10 +82,7 @@ def read_days(cleaning: Cleaning, field: str, outcome: Outcome) -> Days:
     day_sql, fault_sql = cleaning.look_up(
         {f"CAST({key} AS VARCHAR)" if typed else key: written},
         day=("DATE", [m.isoformat() if isinstance(m, date) else None for m in meanings.values()]),
-        fault=(
-            "INTEGER",
-            [faults.index(m) if isinstance(m, dates.NotADate) else None for m in meanings.values()],
-        ),
+        fault=("INTEGER", [faults.index(m) if isinstance(m, dates.NotADate) else None for m in meanings.values()]),
     )
     for place, fault in enumerate(faults):
         if fault.stops:

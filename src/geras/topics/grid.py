@@ -82,12 +82,7 @@ def _balanced(frequencies: Int64s, side: int) -> Int64s:
 
 @njit(cache=True)
 def _sort_row(
-    words: Int32s,
-    starts: Int64s,
-    notes: Int64s,
-    note_lists: Int64s,
-    by_column: Int32s,
-    lists: NDArray[np.uint32],
+    words: Int32s, starts: Int64s, notes: Int64s, note_lists: Int64s, by_column: Int32s, lists: NDArray[np.uint32]
 ) -> Int64s:
     """A counting sort of one row's tokens into `lists`. Returns how many there are of each word."""
     counts = np.zeros(len(by_column), np.int64)

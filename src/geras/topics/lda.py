@@ -1,6 +1,7 @@
 """Runs of LDA, side by side, with progress and checkpoints."""
 
 import hashlib
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -27,6 +28,7 @@ from geras.version import VERSION
 # A draw depends on the order of the lists. They are rebuilt this often, so a run can resume from its topics alone.
 ROUND = 50
 SECONDS_BETWEEN_CHECKPOINTS = 3.0
+_SECONDS_BETWEEN_LIKELIHOODS = 60.0
 _one_fit_at_a_time = threading.Lock()  # Numba's portable thread pool cannot serve two callers.
 
 
@@ -64,18 +66,22 @@ def fit_runs(grid: Grid, topics: int, options: Options, threads: int, checkpoint
     alpha, beta, last = options.alpha_sum / topics, options.beta, options.iterations
     chains = random_chains(grid, topics, options.runs, options.seed)
     done = first = _resume(checkpoint, chains, last) if checkpoint else 0
-    with _threads(threads), progress.step("Compiling the sampler, which is done once", lambda: done / last) as step:
+    with _threads(threads), progress.step("Starting the sampler", lambda: done / last) as step:
         saved = started = time.monotonic()
+        weighed = -math.inf
         while done < last:
             recount(grid, chains)
-            fit = log_likelihoods(grid, chains, alpha, beta).mean()
             for iteration in range(done, min(done + ROUND, last)):
                 sweep(grid, chains, alpha, beta, options.seed, iteration)
                 done += 1
+                if time.monotonic() - weighed > _SECONDS_BETWEEN_LIKELIHOODS or done % ROUND == 0:
+                    fit, weighed = log_likelihoods(grid, chains, alpha, beta).mean(), time.monotonic()
+                step.text = f"Iteration {done:,} of {last:,}, log-likelihood per token {fit:.3f}"
                 if done == first + 1:
-                    started = time.monotonic()  # The first may have had to compile.
-                left = timedelta(seconds=round((time.monotonic() - started) / max(1, done - first - 1) * (last - done)))
-                step.text = f"Iteration {done:,} of {last:,}, {left} left, log-likelihood per token {fit:.3f}"
+                    started = time.monotonic()  # The first may have had to compile, so it says nothing of the rest.
+                else:
+                    each = (time.monotonic() - started) / (done - first - 1)
+                    step.text += f", {timedelta(seconds=round(each * (last - done)))} left,"
             if checkpoint and time.monotonic() - saved >= SECONDS_BETWEEN_CHECKPOINTS:
                 write_arrays(checkpoint, {"done": np.array(done), "topics": chains.topics})
                 saved = time.monotonic()

@@ -86,10 +86,7 @@ class StatisticalFile(SlowFile):
             return
         encoding = self.encoding or self._meta.file_encoding or "cp1252"
         size = max(1, CHUNK_CELLS // 3 // len(self.headers))
-        with (
-            self._readable(),
-            pd.read_sas(self._source, format="sas7bdat", chunksize=size, encoding=None) as reader,
-        ):
+        with self._readable(), pd.read_sas(self._source, format="sas7bdat", chunksize=size, encoding=None) as reader:
             for chunk in reader:
                 yield {n: chunk[n].str.decode(encoding) if _has_bytes(chunk[n]) else chunk[n] for n in names}
 
@@ -107,11 +104,7 @@ class StatisticalFile(SlowFile):
     def _read(self, **options: Any) -> Any:
         with self._readable():
             return self._reader(
-                self._source,
-                output_format="dict",
-                disable_datetime_conversion=True,
-                encoding=self.encoding,
-                **options,
+                self._source, output_format="dict", disable_datetime_conversion=True, encoding=self.encoding, **options
             )
 
     @contextmanager

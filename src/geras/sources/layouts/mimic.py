@@ -24,11 +24,7 @@ _TABLES = {
     "notes": ("subject_id text", "note_id row_id charttime chartdate note_type category"),
 }
 _COLUMNS = {role: " ".join(columns).split() for role, columns in _TABLES.items()}
-_ONE_OF = {
-    "icd": ("icd_code", "icd9_code"),
-    "hcpcs": ("hcpcs_cd", "cpt_cd"),
-    "notes": ("note_type", "category"),
-}
+_ONE_OF = {"icd": ("icd_code", "icd9_code"), "hcpcs": ("hcpcs_cd", "cpt_cd"), "notes": ("note_type", "category")}
 _OF_A_STAY = {"person_id": "subject_id", "stay_id": "hadm_id", "date": "dischtime", "admitted": "admittime"}
 
 

@@ -40,7 +40,7 @@ _ALL_NAMES = {name for fields in FIELDS.values() for field in fields for name in
 _FILE_NAMES = {kind: kind for kind in TABLES} | {"coverage": "coverage|enroll?ment|eligibility"}
 _WIDE_CODE = re.compile(r"(?:dx|code|diag|diagnosis)_?(\d+)")
 _LIKE_A_CODE = re.compile(r".*(dx|diag|icd).*|code_?\d+")
-_LIKE_A_DATE = re.compile(r"(.*_)?(date|dt|dos|day|time|datetime|timestamp)(_.*)?|.*date")
+_LIKE_A_DATE = re.compile(r"(.*_)?(date|dt|dos|day|time|datetime|timestamp)(_.*)?|.*date|admitted|discharged|start")
 _LIKE_A_DEATH = re.compile(r".*(death|died|dead|deceased).*")
 
 
@@ -168,7 +168,7 @@ def _refuse_overlooked_codes(table: Table, others: Sequence[str], assembly: Asse
 def refuse_date_by_another_name(file: File) -> None:
     """Data without dates are scored as one window, which would be wrong where the dates were only overlooked."""
     for column, written in file.headers.items():
-        if _LIKE_A_DATE.fullmatch(column) and not is_expected(column):
+        if _LIKE_A_DATE.fullmatch(column) and not _names([column], "people"):
             raise GerasError(
                 f'{file.name} has no column "date", but has "{written.strip()}".\n'
                 'Rename it if it dates the events, or map it in a source.toml, where date = "" means no dates.'

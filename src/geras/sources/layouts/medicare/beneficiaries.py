@@ -17,15 +17,7 @@ from geras.sources.values import read_days
 
 _VALUES = {
     "sex": {"0": "", "1": "male", "2": "female"},
-    "race": {
-        "0": "",
-        "1": "white",
-        "2": "black",
-        "3": "other",
-        "4": "asian",
-        "5": "hispanic",
-        "6": "native_american",
-    },
+    "race": {"0": "", "1": "white", "2": "black", "3": "other", "4": "asian", "5": "hispanic", "6": "native_american"},
 }
 _COUNTS = ("months_a", "months_b", "months_managed")
 
