@@ -86,8 +86,9 @@ def fit_runs(grid: Grid, topics: int, options: Options, threads: int, checkpoint
                 write_arrays(checkpoint, {"done": np.array(done), "topics": chains.topics})
                 saved = time.monotonic()
         recount(grid, chains)
-    likelihoods = log_likelihoods(grid, chains, alpha, beta)
-    return [_run(grid, lists, float(fit)) for lists, fit in zip(chains.of_words, likelihoods, strict=True)]
+    likelihoods, of_words = log_likelihoods(grid, chains, alpha, beta), chains.of_words
+    del chains  # The notes' lists are most of the memory.
+    return [_run(grid, lists, float(fit)) for lists, fit in zip(of_words, likelihoods, strict=True)]
 
 
 def _resume(checkpoint: Path, chains: Chains, last: int) -> int:
