@@ -1,7 +1,5 @@
 """The verbs that fit stable topics and apply them."""
 
-import csv
-import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +24,7 @@ from geras.topics.corpus import stop_list
 from geras.topics.model import PAGE, TABLE, TopicModel, fit_model, load_model
 from geras.topics.options import Options, in_range, thread_count
 from geras.topics.sampling import drawn
-from geras.topics.summary import survey, topics_table
+from geras.topics.summary import survey, topics_csv
 from geras.topics.tokens import in_parallel
 
 if TYPE_CHECKING:
@@ -80,7 +78,7 @@ def fit_topics(notes: Any, output: FilePath, **options: Unpack[FitOptions]) -> s
                 model, about=model.about | {"notes_given": records.engine.count(everything.relation)} | sampling
             )
             found = survey(model, everything, threads)
-            model.save(folder, {TABLE: _as_csv(topics_table(model, found)), PAGE: render(model, found)})
+            model.save(folder, {TABLE: topics_csv(model, found), PAGE: render(model, found)})
     written = f"Wrote {Path(output) / saved.FACTS}, {TABLE} and {PAGE}."
     return "\n".join([*_fit_in_words(model), *reading_cautions(records), "", written])
 
@@ -152,8 +150,3 @@ def _rows(model: TopicModel, batch: pa.RecordBatch) -> pa.Table:
 def _notes(data: Any, columns: set[str], work: Path | None, options: ReadOptions) -> Iterator[Notes]:
     with opened(data, Needs.of_notes(columns), work, options) as records:
         yield notes_in(records)
-
-
-def _as_csv(table: dict[str, list[Any]]) -> str:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([table.keys(), *zip(*table.values(), strict=True)])
-    return text.getvalue()

@@ -19,7 +19,7 @@ from geras.sources.notes import texts_of
 from geras.topics.corpus import stop_list
 from geras.topics.model import TABLE, TopicModel, fit_model, load_model
 from geras.topics.options import Options, thread_count
-from geras.topics.summary import topics_table
+from geras.topics.summary import topics_csv, topics_table
 from geras.topics.tokens import in_parallel
 
 
@@ -99,7 +99,7 @@ class StableTopics(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that `load` and `geras topics apply` read."""
         check_is_fitted(self)
-        self.model_.save(Path(folder), {TABLE: self.topics_.to_csv(index=False, lineterminator="\n")})
+        self.model_.save(Path(folder), {TABLE: topics_csv(self.model_)})
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:

@@ -1,6 +1,8 @@
 """What a person needs to judge each topic: its words, how common it is, and passages that show it."""
 
+import csv
 import heapq
+import io
 import itertools
 import re
 from dataclasses import dataclass
@@ -42,6 +44,12 @@ def topics_table(model: TopicModel, survey: Survey | None = None) -> dict[str, l
         "share": (model.word_counts.sum(axis=1) / model.about["tokens"]).round(6).tolist(),
     }
     return table | ({"prevalence": survey.prevalence.round(6).tolist()} if survey else {})
+
+
+def topics_csv(model: TopicModel, survey: Survey | None = None) -> str:
+    table = topics_table(model, survey)
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows([table.keys(), *zip(*table.values(), strict=True)])
+    return text.getvalue()
 
 
 def survey(model: TopicModel, notes: Notes, threads: int) -> Survey:
