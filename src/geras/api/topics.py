@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from geras.api.reading import FilePath, ReadOptions, opened, plain_errors, refuse_unknown
 from geras.errors import GerasError, counted
+from geras.parallel import in_parallel
 from geras.records.engine import read_parquet
 from geras.report.text import reading_cautions
 from geras.report.topic_page import render
@@ -25,7 +26,6 @@ from geras.topics.model import PAGE, TABLE, TopicModel, fit_model, load_model
 from geras.topics.options import Options, in_range, thread_count
 from geras.topics.sampling import drawn
 from geras.topics.summary import survey, topics_csv
-from geras.topics.tokens import in_parallel
 
 if TYPE_CHECKING:
     import pandas as pd

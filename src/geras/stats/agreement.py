@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from geras.stats.estimates import Estimate, NotEstimableError, wald
+
 
 def cohen_kappa(table: ArrayLike) -> float | None:
     """Agreement beyond chance, from a square table of counts. None where chance alone would agree always."""
@@ -11,6 +13,16 @@ def cohen_kappa(table: ArrayLike) -> float | None:
     total = counts.sum()
     by_chance = counts.sum(axis=0) @ counts.sum(axis=1)
     return None if by_chance == total**2 else float((total * counts.trace() - by_chance) / (total**2 - by_chance))
+
+
+def kappa_with_interval(table: ArrayLike) -> Estimate:
+    """The interval is the large-sample one of Fleiss, Cohen and Everitt."""
+    from statsmodels.stats.inter_rater import cohens_kappa
+
+    if (kappa := cohen_kappa(table)) is None:
+        raise NotEstimableError("every answer is the same")
+    with np.errstate(all="ignore"):
+        return wald(kappa, cohens_kappa(np.asarray(table, dtype=float)).var_kappa).within(-1, 1)
 
 
 def spearman(first: ArrayLike, second: ArrayLike, weights: ArrayLike) -> float | None:

@@ -11,9 +11,10 @@ from numba import njit
 from numpy.typing import NDArray
 
 from geras.errors import GerasError, counted
+from geras.parallel import in_parallel
 from geras.topics.arrays import Int32s, Int64s
 from geras.topics.randomness import mixed
-from geras.topics.tokens import in_parallel, kept, tokenise
+from geras.topics.tokens import kept, tokenise
 
 _STOP_WORDS = Path(__file__).with_name("stop_words.txt")
 

@@ -15,12 +15,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from geras import progress
+from geras.parallel import in_parallel
 from geras.sources.notes import texts_of
 from geras.topics.corpus import stop_list
 from geras.topics.model import TABLE, TopicModel, fit_model, load_model
 from geras.topics.options import Options, thread_count
 from geras.topics.summary import topics_csv, topics_table
-from geras.topics.tokens import in_parallel
 
 
 class StableTopics(TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from geras import progress
+from geras.parallel import in_parallel
 from geras.sources.notes import Notes
 from geras.topics.arrays import Doubles
 from geras.topics.model import TopicModel
 from geras.topics.sampling import drawn
-from geras.topics.tokens import in_parallel
 
 SURVEYED_NOTES = 5000
 EXAMPLES = 3

@@ -2,12 +2,8 @@
 
 import re
 import unicodedata
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +13,6 @@ from numpy.typing import NDArray
 
 from geras.topics.arrays import Int32s, Int64s
 
-A = TypeVar("A")
-B = TypeVar("B")
 _LAST_LETTER = 0x32400
 _HYPHEN = ord("-")
 _PLAIN = {"\u2010": "-", "\u2011": "-"} | {chr(n): unicodedata.normalize("NFKC", chr(n)) for n in range(0xFB00, 0xFB07)}
@@ -57,18 +51,6 @@ def kept(numbers: Int32s, starts: Int64s) -> tuple[Int32s, Int64s]:
     """Notes as word numbers, less the words whose number is negative."""
     places = np.flatnonzero(numbers >= 0)
     return numbers[places], np.searchsorted(places, starts)
-
-
-def in_parallel(work: Callable[[A], B], items: Iterable[A], threads: int) -> Iterator[B]:
-    """Results in order, reading no further ahead than there are threads."""
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[B]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 @cache

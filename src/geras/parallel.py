@@ -1,0 +1,20 @@
+"""Work on several threads whose results do not depend on how many there are."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+A, B = TypeVar("A"), TypeVar("B")
+
+
+def in_parallel(work: Callable[[A], B], items: Iterable[A], threads: int) -> Iterator[B]:
+    """Results in order, reading no further ahead than there are threads."""
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[B]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
