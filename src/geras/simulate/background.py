@@ -34,8 +34,7 @@ def background() -> Background:
         sexes = [category not in spec["men_only"], category not in spec["women_only"]]
         banned = re.compile(spec["never"] + (f"|{spec['of_one_sex']}" if all(sexes) else ""), re.IGNORECASE)
         chosen: list[str] = []
-        # Short titles belong to the plain diagnoses, which are the ones most used.
-        for code in sorted(members[category], key=lambda code: (len(title("icd9cm", code)), code)):
+        for code in sorted(members[category], key=_specificity):
             titles = title("icd9cm", code), title("icd10cm", to_icd10.get(code, ""))
             if (
                 all(titles)
@@ -48,6 +47,12 @@ def background() -> Background:
         icd9 += chosen
         shares += [np.array(sexes) * (rank + spec["head"]) ** -spec["tail"] / len(chosen) for _ in chosen]
     return Background(icd9, [to_icd10[code] for code in icd9], (shares / np.sum(shares, axis=0)).T)
+
+
+def _specificity(code: str) -> tuple[bool, int, str]:
+    """Unspecified diagnoses with short titles come first, since claims use them most."""
+    words = title("icd9cm", code).lower()
+    return "unspecified" not in words, len(words), code
 
 
 def _rarity(category: int, spec: Spec) -> tuple[bool, bool, int]:

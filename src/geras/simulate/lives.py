@@ -1,5 +1,6 @@
 """The hidden truth: who people are, how they decline, when they are covered and when they die."""
 
+import math
 from collections.abc import Mapping
 from datetime import date
 from functools import cache
@@ -73,7 +74,8 @@ class Lives:
         return person[covered], day[covered]
 
     def happens(self, spec: Spec, person: Array, day: Array) -> Array:
-        return self.rng.logistic(size=len(person)) < np.log(spec["odds"]) + self.score(spec, person, day)
+        log_odds = math.log(spec["odds"]) + self.score(spec, person, day)
+        return self.rng.logistic(size=len(person)) < log_odds
 
     def is_covered(self, person: Array, day: Array) -> Array:
         in_gap = (day >= self.gap_start[person]) & (day < self.gap_end[person])
