@@ -6,25 +6,36 @@ from geras.version import VERSION as __version__  # noqa: F401
 
 TYPE_CHECKING = False  # Importing `typing` here would slow every `geras --help`.
 if TYPE_CHECKING:
+    from geras.api.demo import demo as demo
     from geras.api.reading import check as check
     from geras.api.reading import load as load
     from geras.api.scoring import explain as explain
     from geras.api.scoring import score as score
     from geras.api.scoring import score_to_file as score_to_file
+    from geras.api.studies import Results as Results
+    from geras.api.studies import init as init
+    from geras.api.studies import run as run
     from geras.api.topics import apply_topics as apply_topics
     from geras.api.topics import apply_topics_to_file as apply_topics_to_file
     from geras.api.topics import fit_topics as fit_topics
     from geras.errors import GerasError as GerasError
+    from geras.models.linear import AdaptiveLasso as AdaptiveLasso
+    from geras.models.linear import Stepwise as Stepwise
     from geras.records.tables import Records as Records
+    from geras.simulate.health_system import simulate_health_system as simulate_health_system
     from geras.topics.estimator import StableTopics as StableTopics
 
 # Each name is imported when it is first used, so that scoring does not wait for Numba.
 _HOMES = {
+    "api.demo": ("demo",),
     "api.reading": ("check", "load"),
     "api.scoring": ("explain", "score", "score_to_file"),
+    "api.studies": ("Results", "init", "run"),
     "api.topics": ("apply_topics", "apply_topics_to_file", "fit_topics"),
     "errors": ("GerasError",),
+    "models.linear": ("AdaptiveLasso", "Stepwise"),
     "records.tables": ("Records",),
+    "simulate.health_system": ("simulate_health_system",),
     "topics.estimator": ("StableTopics",),
 }
 __all__ = [name for names in _HOMES.values() for name in names]

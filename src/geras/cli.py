@@ -62,6 +62,14 @@ def _run(command: str, options: dict[str, Any]) -> str:
 
             verb: Any = topics.fit_topics if options.pop("action") == "fit" else topics.apply_topics_to_file
             return str(verb(**options))
+        if command == "demo":
+            from geras.api.demo import demo
+
+            return demo(**options)
+        if command in ("init", "run"):
+            from geras.api import studies
+
+            return str(studies.run(**options)) if command == "run" else f"Wrote {studies.init(**options)}."
         from geras.api import reading, scoring
 
         if command == "check":
@@ -84,6 +92,8 @@ def _parser() -> argparse.ArgumentParser:
         added.add_argument("data", metavar="DATA", help="a file, a folder or a source.toml")
         return added
 
+    demo = commands.add_parser("demo", help="simulate a health system, and run every study on it")
+    demo.add_argument("folder", metavar="DIR", nargs="?", default="geras-demo", help="default: geras-demo")
     check = command("check", "show what was recognised, read and set aside, and why")
     score = command("score", "give every person their frailty and comorbidity scores")
     score.add_argument("-o", "--output", required=True, metavar="FILE", help="the table: .csv, .parquet, .xlsx or .dta")
@@ -98,7 +108,20 @@ def _parser() -> argparse.ArgumentParser:
     topics = commands.add_parser("topics", help="find the stable topics of notes, and their presence in any note")
     for added in (check, score, explain, *_topic_commands(topics)):
         _add_reading_options(added)
+    init = commands.add_parser("init", help="write a study file with every setting explained")
+    init.add_argument("study", metavar="STUDY", help="claims-frailty or note-frailty")
+    init.add_argument("-o", "--output", default="study.toml", metavar="FILE", help="default: study.toml")
+    run = commands.add_parser("run", help="run a study, or resume one, and write its report")
+    run.add_argument("study", metavar="study.toml", help="the study file, such as `geras init` writes")
+    run.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder for the results")
+    _add_room_options(run)
+    for added in (demo, run):
+        _add_threads(added)
     return parser
+
+
+def _add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=int, metavar="N", help="default: every core. It never changes a result")
 
 
 def _topic_commands(parser: argparse.ArgumentParser) -> tuple[argparse.ArgumentParser, ...]:
@@ -109,7 +132,7 @@ def _topic_commands(parser: argparse.ArgumentParser) -> tuple[argparse.ArgumentP
     for added, name, output in ((fit, "DIR", "the model's folder"), (apply, "FILE", ".csv, .parquet, .xlsx or .dta")):
         added.add_argument("notes", metavar="NOTES", help="a file or folder with note_id and text, or a source.toml")
         added.add_argument("-o", "--output", required=True, metavar=name, help=output)
-        added.add_argument("--threads", type=int, metavar="N", help="default: every core. It never changes a result")
+        _add_threads(added)
     model = fit.add_argument_group("the model")
     for option, kind, meaning in (
         ("--topics", int, "in each run (default: to suit the number of notes)"),
@@ -139,7 +162,7 @@ def _add_scoring_options(parser: argparse.ArgumentParser) -> None:
         action="extend",
         type=lambda names: [names] if os.path.isfile(names) else names.split(","),  # noqa: PTH113
         help="by default segal, segal_race_free, kim, hfrs, va_fi, charlson and elixhauser; also charlson_quan2011, "
-        "charlson_deyo, charlson_deyo_quan2011, or your own FILE.toml",
+        "charlson_deyo, charlson_deyo_quan2011, or your own FILE.toml. For a table of measurements: fried",
     )
     group.add_argument(
         "--as-of", metavar="DATE", help="a day like 2020-12-31, or last-diagnosis (default: the last day of data)"
@@ -154,8 +177,12 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--date-format", metavar="FORMAT", help="for ambiguous dates: %%d/%%m/%%Y, %%m/%%d/%%Y, excel or sas"
     )
+    _add_room_options(group)
+    group.add_argument("--engine", choices=["duckdb"], default="duckdb", help="what runs the queries")
+
+
+def _add_room_options(group: Any) -> None:
     group.add_argument("--cache", metavar="DIR", help="keep converted copies of slow files here, for later runs")
     group.add_argument(
         "--memory", metavar="SIZE", help="the engine's limit, such as 8GB, beyond which it uses the disk"
     )
-    group.add_argument("--engine", choices=["duckdb"], default="duckdb", help="what runs the queries")

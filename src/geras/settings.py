@@ -14,6 +14,7 @@ from geras.errors import GerasError, not_one_of
 
 T = TypeVar("T")
 MAX_BYTES = 20_000_000
+STUDY_MARK = ".geras-study"  # A folder that holds this file is a study's output, and never data.
 _KINDS = {
     str: "text in quotes",
     int: "a whole number",

@@ -1,6 +1,6 @@
 """The verbs that score people and explain their scores."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import date
 from pathlib import Path
@@ -8,14 +8,22 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from geras.api.reading import FilePath, ReadOptions, opened, plain_errors, refuse_unknown
 from geras.errors import GerasError
-from geras.instruments.definition import Definition, find_definitions, with_window
+from geras.instruments.definition import (
+    Definition,
+    Instruments,
+    find_definitions,
+    instrument_names,
+    measured_names,
+    with_window,
+)
 from geras.instruments.scorer import Scorer, Scores
+from geras.records.engine import Engine
 from geras.records.sql import literal
 from geras.records.tables import Records
 from geras.records.windows import IndexDates, beside_events
 from geras.report import text
 from geras.sources.index_dates import read_as_of, read_index_dates
-from geras.sources.keyed import read_keyed
+from geras.sources.keyed import day_if_any, number, read_keyed
 from geras.sources.mapping import Needs
 from geras.store import outputs
 
@@ -25,7 +33,6 @@ if TYPE_CHECKING:
     from geras.instruments.comparison import Comparison
     from geras.instruments.explanation import Explanation
 
-Instruments = FilePath | Iterable[FilePath] | None
 _REPORT_FIELDS = {"birth_date", "age", "sex", "race", "setting"}
 
 
@@ -52,8 +59,8 @@ def score(data: Any, instrument: Instruments = None, **options: Unpack[ScoreOpti
     >>> score(events, "charlson")["charlson"].tolist()
     [3, 0]
     """
-    with _scored(data, instrument, None, options) as (records, relation, summary):
-        table = records.engine.pandas(f"SELECT * FROM {relation}")
+    with _scored(data, instrument, None, options) as (engine, relation, summary):
+        table = engine.pandas(f"SELECT * FROM {relation}")
     table.attrs["summary"] = summary
     return table
 
@@ -64,10 +71,10 @@ def score_to_file(data: Any, output: FilePath, instrument: Instruments = None, *
         target = outputs.checked_target(output, outputs.TABLE_FORMATS)
         with (
             outputs.work_folder(target) as work,
-            _scored(data, instrument, (target, work), options) as (records, relation, summary),
+            _scored(data, instrument, (target, work), options) as (engine, relation, summary),
             outputs.staged(target) as partial,
         ):
-            outputs.write_table(records.engine, relation, partial, target.suffix)
+            outputs.write_table(engine, relation, partial, target.suffix)
     return summary
 
 
@@ -128,20 +135,25 @@ def _explanations(
 @contextmanager
 def _scored(
     data: Any, instrument: Instruments, output: tuple[Path, Path] | None, options: ScoreOptions
-) -> Iterator[tuple[Records, str, str]]:
-    """The records, the relation of the result, and the summary. The report appears once the caller is done."""
+) -> Iterator[tuple[Engine, str, str]]:
+    """The engine, the relation of the result, and the summary. The report appears once the caller is done."""
     refuse_unknown(options, ScoreOptions)
     target, work = output or (None, None)
     with plain_errors(), ExitStack() as stack:
+        instrument = instrument_names(instrument) or [""]
+        if {name.lower() for name in instrument} <= set(measured_names()):
+            from geras.api.measuring import measured
+
+            yield stack.enter_context(measured(data, [name.lower() for name in instrument], output, options))
+            return
         report = outputs.checked_target(given, (".html", ".htm")) if (given := options.get("report")) else None
         compared = options.get("compare") is not None
         fields = _REPORT_FIELDS if report or compared else set()
         records, definitions, index_dates = stack.enter_context(_prepared(data, instrument, fields, work, options))
         if compared:
             names = ["score", *(definition.name for definition in definitions)]
-            theirs = read_keyed(
-                options["compare"], "scores", records, numbers=names, date_format=options.get("date_format")
-            )
+            columns = {"index_date": day_if_any} | dict.fromkeys(names, number())
+            theirs = read_keyed(options["compare"], "scores", records, columns, date_format=options.get("date_format"))
         outputs.refuse_to_overwrite([target, report], records.paths)
         scores = Scorer(records, definitions, index_dates).scores()
         comparison = None
@@ -151,7 +163,7 @@ def _scored(
             comparison = compare(scores, theirs)
         if report:
             _write_report(scores, comparison, stack.enter_context(outputs.staged(report)))
-        yield records, (comparison or scores).relation, text.score_summary(scores, comparison)
+        yield records.engine, (comparison or scores).relation, text.score_summary(scores, comparison)
 
 
 def _write_report(scores: Scores, comparison: "Comparison | None", path: Path) -> None:

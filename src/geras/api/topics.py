@@ -17,7 +17,7 @@ from geras.records.engine import read_parquet
 from geras.report.text import reading_cautions
 from geras.report.topic_page import render
 from geras.sources.files.file import write_batches
-from geras.sources.keyed import read_keyed
+from geras.sources.keyed import read_keyed, word
 from geras.sources.mapping import Needs
 from geras.sources.notes import Notes, notes_in
 from geras.store import outputs, saved
@@ -68,7 +68,7 @@ def fit_topics(notes: Any, output: FilePath, **options: Unpack[FitOptions]) -> s
             records = everything.records
             labels = None
             if "balance" in given:
-                labels = read_keyed(given["balance"], "labels", records, required=["label"], words=["label"])
+                labels = read_keyed(given["balance"], "labels", records, {"label": word}, ["label"])
             outputs.refuse_to_overwrite([folder / name for name in (TABLE, PAGE)], records.paths)
             sample = drawn(everything, chosen.seed, size, one_per_day, labels)
             texts = (batch["text"] for batch in sample.batches("Reading the notes"))

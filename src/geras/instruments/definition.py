@@ -18,18 +18,21 @@ from geras.records.tables import SETTINGS
 from geras.records.windows import MAX_WINDOW_DAYS, Window
 from geras.settings import Section, read_toml
 
+Instruments = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 FORMAT = 1
 DEFAULT = ("segal", "segal_race_free", "kim", "hfrs", "va_fi", "charlson", "elixhauser")
 TERMS = {"age_years": "birth_date", "male": "sex", "white": "race"}  # Each with the column that it needs.
 MAX_CONDITIONS = 2000
 MAX_WEIGHT = 10_000
+NAME = "[a-z][a-z0-9_]{0,21}"
+MEASURES = Path(__file__).parent / "measures"
 _FOLDER = Path(__file__).parent / "definitions"
-_LISTS = (*CLAIM_CODES, "ndc", "rxnorm", "snomed")
+LISTS = (*CLAIM_CODES, "ndc", "rxnorm", "snomed")
 _KEYS = (
     *("format", "name", "extends", "title", "citation", "window_days", "settings", "min_age", "expects"),
     *("intercept", "terms", "link", "divisor", "bands", "frail_from", "adapted", "conditions", "not_in_use"),
 )
-_CONDITION_KEYS = ("label", "weight", "superseded_by", "settings", "confirm", "added", *_LISTS)
+_CONDITION_KEYS = ("label", "weight", "superseded_by", "settings", "confirm", "added", *LISTS)
 
 
 @dataclass(frozen=True)
@@ -107,12 +110,20 @@ def built_in_names() -> list[str]:
     return [*DEFAULT, *sorted({path.stem for path in _FOLDER.glob("*.toml")} - set(DEFAULT))]
 
 
-def find_definitions(wanted: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None) -> list[Definition]:
+def measured_names() -> list[str]:
+    """The instruments that score a table of measurements, and not records."""
+    return sorted(path.stem for path in MEASURES.glob("*.toml"))
+
+
+def instrument_names(wanted: Instruments) -> list[str]:
     """Instruments by name or by the path of a definition file, in a list or separated by commas."""
     if isinstance(wanted, str | os.PathLike):
         wanted = [wanted] if Path(wanted).is_file() else str(wanted).split(",")
-    names = dict.fromkeys(filter(None, (str(name).strip() for name in wanted or DEFAULT)))
-    definitions = [_parse(Path(name)) if _is_path(name) else built_in(name) for name in names]
+    return list(dict.fromkeys(filter(None, (str(name).strip() for name in wanted or DEFAULT))))
+
+
+def find_definitions(wanted: Instruments) -> list[Definition]:
+    definitions = [_parse(Path(name)) if _is_path(name) else built_in(name) for name in instrument_names(wanted)]
     if not definitions:
         raise GerasError(f"No instrument is named. The choices are: {', '.join(built_in_names())}.")
     columns = [d.name + suffix for d in definitions for suffix in ("", "_band", "_status")]
@@ -142,8 +153,15 @@ def _is_path(name: str) -> bool:
 
 def _built_in_path(name: str) -> Path:
     if (key := name.lower().replace("-", "_")) not in built_in_names():
-        raise GerasError(not_one_of("an instrument", name, built_in_names()) + " Or give a .toml definition file.")
+        if key in measured_names():
+            raise GerasError(f"{key} scores a table of measurements. Score it apart from the instruments for claims.")
+        choices = built_in_names() + measured_names()
+        raise GerasError(not_one_of("an instrument", name, choices) + " Or give a .toml definition file.")
     return _FOLDER / f"{key}.toml"
+
+
+def built_in_content(name: str) -> dict[str, Any]:
+    return _content(_built_in_path(name))
 
 
 def _content(path: Path, depth: int = 0) -> dict[str, Any]:
@@ -170,7 +188,7 @@ def _refuse_bare_headings(top: Section) -> None:
     excused = {pattern for reason in unused.content for pattern in split_patterns(unused.require(reason, str))}
     for section in map(listed.section, listed.content):
         for system in section.content.keys() & {"icd9cm", "icd10cm", "icd10"}:
-            patterns, known_as = _code_lists(section).get(system, ()), "icd9cm" if system == "icd9cm" else "icd10cm"
+            patterns, known_as = code_lists(section).get(system, ()), "icd9cm" if system == "icd9cm" else "icd10cm"
             for pattern in (p for p in patterns if "*" not in p and p not in excused):
                 # WHO's codes have four characters, so most of them are headings in ICD-10-CM.
                 first = pattern.partition("-")[0]
@@ -191,8 +209,11 @@ def _overlaid(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parse(path: Path) -> Definition:
-    top = Section(_content(path), path.name)
-    if not re.fullmatch(r"[a-z][a-z0-9_]{0,21}", name := top.require("name", str)):
+    return definition_of(Section(_content(path), path.name))
+
+
+def definition_of(top: Section) -> Definition:
+    if not re.fullmatch(NAME, name := top.require("name", str)):
         raise top.error('"name" heads a column, so use up to 22 lower-case letters, digits and underscores.')
     if not 1 <= (days := top.require("window_days", int)) <= MAX_WINDOW_DAYS:
         raise top.error(f'"window_days" must be from 1 to {MAX_WINDOW_DAYS}.')
@@ -203,8 +224,8 @@ def _parse(path: Path) -> Definition:
     if not 0 < len(listed.content) <= MAX_CONDITIONS:
         raise top.error(f"give from 1 to {MAX_CONDITIONS} conditions, each under [conditions.its_name].")
     conditions = tuple(_condition(listed, key, settings) for key in listed.content)
-    bands = _bands(top)
-    terms, adapted = top.section("terms", TERMS), top.section("adapted", ("always", *_LISTS))
+    bands = bands_of(top)
+    terms, adapted = top.section("terms", TERMS), top.section("adapted", ("always", *LISTS))
     reasons = {key: reason for key in adapted.content if (reason := adapted.get(key, str))}
     if any("icd10cm" in lists and "icd10" not in lists for lists in listed.content.values()):
         reasons.setdefault("icd10", "WHO ICD-10 codes read with ICD-10-CM lists")
@@ -216,7 +237,7 @@ def _parse(path: Path) -> Definition:
         window=Window(days),
         settings=settings,
         min_age=top.get("min_age", int),
-        expects=tuple(top.choices("expects", (*SETTINGS, *_LISTS))),
+        expects=tuple(top.choices("expects", (*SETTINGS, *LISTS))),
         intercept=top.get("intercept", float) or 0.0,
         terms={term: weight for term in terms.content if (weight := terms.require(term, float))},
         logistic=top.choice("link", ("identity", "logistic")) == "logistic",
@@ -233,15 +254,15 @@ def _condition(listed: Section, name: str, settings: frozenset[str] | None) -> C
     section = listed.section(name, _CONDITION_KEYS)
     if abs(weight := section.require("weight", float)) > MAX_WEIGHT:
         raise section.error(f'"weight" must be within {MAX_WEIGHT} of zero.')
-    codes = _code_lists(section)
+    codes = code_lists(section)
     if not codes:
-        raise section.error(f"no codes are listed. Give them under one of: {', '.join(_LISTS)}.")
+        raise section.error(f"no codes are listed. Give them under one of: {', '.join(LISTS)}.")
     confirmation = None
     if rule := section.section("confirm", ("recurs_after_days", "long_stay_codes", "stay_days")).content:
         confirm = section.section("confirm")
         confirmation = Confirmation(
             confirm.require("recurs_after_days", int),
-            _code_lists(confirm.section("long_stay_codes", _LISTS)),
+            code_lists(confirm.section("long_stay_codes", LISTS)),
             confirm.require("stay_days", int) if "long_stay_codes" in rule else 0,
         )
     return Condition(
@@ -249,16 +270,16 @@ def _condition(listed: Section, name: str, settings: frozenset[str] | None) -> C
         label=section.get("label", str) or name.replace("_", " "),
         weight=weight,
         codes=codes,
-        added=_code_lists(section.section("added", _LISTS)),
+        added=code_lists(section.section("added", LISTS)),
         settings=frozenset(section.choices("settings", SETTINGS)) or settings,
         superseded_by=section.choice("superseded_by", (other for other in listed.content if other != name)),
         confirmation=confirmation,
     )
 
 
-def _code_lists(section: Section) -> CodeLists:
+def code_lists(section: Section) -> CodeLists:
     lists = {}
-    for system in _LISTS:
+    for system in LISTS:
         if patterns := split_patterns("\n".join(section.several(system, str))):
             for pattern in patterns:
                 if not is_pattern(pattern):
@@ -271,7 +292,7 @@ def _code_lists(section: Section) -> CodeLists:
     return lists
 
 
-def _bands(top: Section) -> tuple[Band, ...]:
+def bands_of(top: Section) -> tuple[Band, ...]:
     bands = []
     for place, section in enumerate(top.sections("bands", ("name", "at_least", "above"))):
         bounds = [section.require(key, float) for key in ("at_least", "above") if key in section.content]

@@ -89,7 +89,9 @@ class Records:
     dated: bool = True
     dates_shifted: bool = False  # Per person, so that no one day suits everyone.
     cover_means: str = ""
+    reach: tuple[date, date] | None = None  # The first and last day of complete records, where a study fixes them.
     paths: list[Path] = field(default_factory=list)
+    copies: list[Path] = field(default_factory=list)  # Converted from slow formats.
     read: list[FileRead] = field(default_factory=list)
     not_read: dict[str, str] = field(default_factory=dict)  # File, and why.
     unread_columns: dict[str, list[str]] = field(default_factory=dict)  # By file.

@@ -148,6 +148,8 @@ class Span:
 
 
 def span_of(records: Records) -> Span | None:
+    if records.reach:
+        return Span(*records.reach, is_sure=True)
     if not records.days or records.dates_shifted:
         return None
     return Span(first_day(records.days), last_day(records.days), is_sure=records.days.total() >= 1000)
@@ -172,19 +174,25 @@ def ages(people: str, day: str) -> dict[str, str]:
 
 def unbroken_cover(engine: Engine, coverage: str) -> str:
     """Spans of cover, merged across the gaps that are allowed."""
+    return engine.table(
+        f'SELECT person_id, start AS cover_start, "end" AS cover_end FROM ({merged(coverage, ALLOWED_GAP_DAYS)})'
+    )
+
+
+def merged(spans: str, gap_days: int) -> str:
+    """The query of each person's spans from `start` to `end`, joined where no more than these days lie between."""
     order = 'PARTITION BY person_id ORDER BY start, "end" ROWS BETWEEN UNBOUNDED PRECEDING AND'
-    return engine.table(f"""
+    return f"""
         WITH marked AS (
             SELECT person_id, start, "end",
-                CASE WHEN start <= max("end") OVER ({order} 1 PRECEDING) + {ALLOWED_GAP_DAYS + 1}
+                CASE WHEN start <= max("end") OVER ({order} 1 PRECEDING) + {gap_days + 1}
                     THEN 0 ELSE 1 END AS is_first
-            FROM {coverage}),
+            FROM {spans}),
         numbered AS (
             SELECT person_id, start, "end",
                 sum(is_first) OVER (PARTITION BY person_id ORDER BY start) AS span
             FROM marked)
-        SELECT person_id, min(start) AS cover_start, max("end") AS cover_end
-        FROM numbered GROUP BY person_id, span""")
+        SELECT person_id, min(start) AS start, max("end") AS "end" FROM numbered GROUP BY person_id, span"""
 
 
 def is_current_cover(index_date: str) -> str:

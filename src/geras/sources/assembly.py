@@ -25,7 +25,7 @@ class Assembly:
 
     def __init__(self, reader: Reader, needs: Needs | None = None, date_format: str | None = None) -> None:
         self.reader, self.engine = reader, reader.engine
-        self.records = Records(reader.engine, reader.locate)
+        self.records = Records(reader.engine, reader.locate, copies=reader.copies)
         self.date_format = date_format
         self.reads_everything = needs is None
         self._needs = needs

@@ -111,7 +111,7 @@ class Cleaning:
     def _not_records(self) -> list[Fault]:
         """What spreadsheets and joined files leave among the rows. Looked for only where something is amiss."""
         cells = [self.table.filled(column) for column in self.table.types]
-        person = self.mapping.columns.get("person_id") or self.mapping.columns["note_id"]
+        person = next(filter(None, map(self.mapping.columns.get, ("person_id", "note_id", *self.mapping.columns))))
         label = f"regexp_replace(lower({self.table.text(person)}), '[^a-z0-9]', '', 'g')"
         faulty = any_of(fault.condition for fault in self.faults)
         return [

@@ -7,7 +7,7 @@ from geras.errors import GerasError
 from geras.records.tables import Records
 from geras.records.windows import IndexDates, at_last_diagnosis, default_index_dates
 from geras.sources.dates import read_dates
-from geras.sources.keyed import read_keyed
+from geras.sources.keyed import day, read_keyed
 
 LAST_DIAGNOSIS = "last-diagnosis"
 
@@ -17,14 +17,14 @@ def read_as_of(given: str | date | None) -> date | str | None:
         return given.date() if isinstance(given, datetime) else given
     if (written := str(given)).lower().replace("_", "-") == LAST_DIAGNOSIS:
         return LAST_DIAGNOSIS
-    if not isinstance(day := read_dates([written])[written], date):
+    if not isinstance(meant := read_dates([written])[written], date):
         raise GerasError(f'The as-of date "{given}" is not clear. Write it like 2020-12-31, or give {LAST_DIAGNOSIS}.')
-    return day
+    return meant
 
 
 def read_index_dates(records: Records, as_of: date | str | None, table: Any, date_format: str | None) -> IndexDates:
     if table is not None:
-        keyed = read_keyed(table, "index dates", records, required=["index_date"], date_format=date_format)
+        keyed = read_keyed(table, "index dates", records, {"index_date": day}, ["index_date"], date_format=date_format)
         one_each = not records.engine.repeats(keyed.relation, "person_id")
         description = f"as of the dates in {keyed.name}"
         return IndexDates(description, table=keyed.relation, dated=records.dated, one_each=one_each)

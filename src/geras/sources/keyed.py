@@ -1,75 +1,162 @@
-"""The user's tables about people who are in the records: index dates, labels, and scores to compare."""
+"""The small tables that a user gives beside the data: index dates, labels, covariates, marks and codes."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from geras.errors import GerasError, did_you_mean
+from geras.records.engine import Engine
+from geras.records.sql import is_in, quoted
 from geras.records.tables import Records
+from geras.sources import mapping, spellings
 from geras.sources.cleaning import Cleaning, Fault, Outcome
-from geras.sources.files.file import Hints
+from geras.sources.files.file import File, Hints
 from geras.sources.files.reader import Reader
-from geras.sources.mapping import Mapping
-from geras.sources.values import read_days, read_identifier, read_number, read_required_days
+from geras.sources.values import read_coded, read_days, read_identifier, read_number, read_required_days
 
-_PERSON_NAMES = ("person_id", "bene_id", "desynpuf_id", "subject_id")
+Column = Callable[[Cleaning, str], str]  # The SQL of a column, given its name.
+_OTHER_NAMES = {
+    "person_id": ("bene_id", "desynpuf_id", "subject_id"),
+    "date": ("index_date",),
+    "sex": ("gender",),
+    "frailty": ("mark", "label", "frail"),
+    "category": ("ccs", "name", "condition"),
+}
 
 
 @dataclass(frozen=True)
 class Keyed:
-    """`relation` has `person_id`, and those of `index_date` and the columns of numbers or words that were there."""
+    """`relation` has those of the columns asked for that were there."""
 
     name: str
     relation: str
     columns: list[str]
+    paths: list[Path]
 
 
 def read_keyed(
     given: Any,
     role: str,
     records: Records,
-    *,
+    columns: Mapping[str, Column],
     required: Collection[str] = (),
-    numbers: Collection[str] = (),
-    words: Collection[str] = (),
+    *,
+    others: Column | None = None,
     date_format: str | None = None,
 ) -> Keyed:
-    """These tables say whom the user expects, so a single unusable row is an error."""
-    reader = Reader(records.engine)
-    is_wanted = {*_PERSON_NAMES, *([] if words else ["index_date"]), *numbers, *words}.__contains__
-    files = reader.open_given(given, role, Hints(is_wanted))
-    person = next((name for name in _PERSON_NAMES if files[0].has(name)), "person_id")
+    """A table with `person_id`, written as the records have it. Rows that repeat another count once."""
+    columns = {"person_id": person(records.id_type), **columns}
+    table = read_table(given, role, records.engine, columns, ["person_id", *required], others, date_format)
+    records.paths += table.paths
+    distinct = records.engine.view(f"SELECT DISTINCT * FROM {table.relation}")
+    return Keyed(table.name, distinct, table.columns, table.paths)
+
+
+def read_table(
+    given: Any,
+    role: str,
+    engine: Engine,
+    columns: Mapping[str, Column],
+    required: Sequence[str],
+    others: Column | None = None,
+    date_format: str | None = None,
+) -> Keyed:
+    """These tables say what the user expects, so a single unusable row is an error. `others` reads all the rest."""
+    reader = Reader(engine)
+    known = {name for column in columns for name in (column, *_OTHER_NAMES.get(column, ()))}
+    files = reader.open_given(given, role, Hints(known.__contains__))
+    names = _names(files, columns, required, role)
+    if others:
+        ours = {theirs: name for name, theirs in names.items()}
+        names = {required[0]: ""} | {
+            ours.get(key, key): key for key, header in files[0].headers.items() if header.strip()
+        }
+    table = reader.table(files, set(names.values()).__contains__)
+    cleaning = Cleaning(reader, table, mapping.Mapping(names, date_format=date_format))
+    read = {name: columns.get(name, others or text)(cleaning, name) for name in names}
+    outcome, _ = cleaning.account(tolerated=0)
+    filled = f"coalesce({', '.join(map(table.filled, table.types))}) IS NOT NULL"
+    relation = engine.table(cleaning.select(read, f"{outcome} IS NULL AND {filled}") + " ORDER BY _at")
+    if not engine.any(relation):
+        raise GerasError(f"{table.name} has no rows. Export it again.")
+    return Keyed(table.name, relation, list(read), [file.path for file in files if file.path])
+
+
+def _names(files: Sequence[File], columns: Collection[str], required: Sequence[str], role: str) -> dict[str, str]:
+    """The table's own name for each of the columns that it has."""
+    names = {c: name for c in columns for name in reversed((c, *_OTHER_NAMES.get(c, ()))) if files[0].has(name)}
     for file in files:
-        for column in (person, *required):
-            if not file.has(column):
+        for column in required:
+            if not file.has(names.get(column, column)):
                 raise GerasError(
                     f'{file.name} has no column "{column}".{did_you_mean(column, file.headers)}\n'
-                    f"A table of {role} needs {' and '.join(['person_id', *required])}."
+                    f"A table of {role} needs {' and '.join(required)}."
                 )
-    table = reader.table(files, is_wanted)
-    names = {column: column for column in table.types if column not in _PERSON_NAMES}
-    cleaning = Cleaning(reader, table, Mapping(names | {"person_id": person}, date_format=date_format))
-    identifier = read_identifier(cleaning)
-    columns = {"person_id": f"TRY_CAST({identifier} AS {records.id_type})"}
-    if records.id_type != "VARCHAR":
-        whole = (
-            rf"regexp_full_match(CAST({identifier} AS VARCHAR), '-?\d+(\.0*)?') AND {columns['person_id']} IS NOT NULL"
-        )
-        reason = "an identifier that is not a whole number, as those in the data are"
-        cleaning.faults.append(Fault(f"NOT ({whole})", person, reason, "Write them as the data have them."))
-    if "index_date" in names:
-        days = (
-            read_required_days(cleaning, "index_date")
-            if required
-            else read_days(cleaning, "index_date", Outcome.SET_ASIDE)
-        )
-        columns["index_date"] = days.sql
-    columns |= {name: read_number(cleaning, name, within=(-(10**9), 10**9)) for name in names if name in numbers}
-    columns |= {name: rf"regexp_replace(lower({table.filled(name)}), '\.0+$', '')" for name in names if name in words}
-    outcome, _ = cleaning.account(tolerated=0)
-    rows = cleaning.select(columns, f"{outcome} IS NULL")
-    relation = records.engine.table(f"SELECT DISTINCT * FROM ({rows})")
-    if not records.engine.count(relation):
-        raise GerasError(f"{table.name} has no rows. Export it again.")
-    records.paths += [file.path for file in files if file.path]
-    return Keyed(table.name, relation, list(columns))
+    return names
+
+
+def person(id_type: str) -> Column:
+    def read(cleaning: Cleaning, name: str) -> str:
+        identifier = read_identifier(cleaning)
+        value = f"TRY_CAST({identifier} AS {id_type})"
+        if id_type != "VARCHAR":
+            whole = rf"regexp_full_match(CAST({identifier} AS VARCHAR), '-?\d+(\.0*)?') AND {value} IS NOT NULL"
+            reason = "an identifier that is not a whole number, as those in the data are"
+            _refuse(cleaning, name, f"NOT ({whole})", reason, "Write them as the data have them.")
+        return value
+
+    return read
+
+
+def day(cleaning: Cleaning, name: str) -> str:
+    return read_required_days(cleaning, name).sql
+
+
+def day_if_any(cleaning: Cleaning, name: str) -> str:
+    return read_days(cleaning, name, Outcome.SET_ASIDE).sql
+
+
+def number(low: float = -(10**9), high: float = 10**9) -> Column:
+    return lambda cleaning, name: read_number(cleaning, name, within=(low, high))
+
+
+def text(cleaning: Cleaning, name: str) -> str:
+    return cleaning.table.filled(cleaning.mapping.columns[name])
+
+
+def as_given(cleaning: Cleaning, name: str) -> str:
+    return quoted(cleaning.mapping.columns[name])
+
+
+def word(cleaning: Cleaning, name: str) -> str:
+    """Text whatever its case."""
+    return rf"regexp_replace(lower({text(cleaning, name)}), '\.0+$', '')"
+
+
+def coded(cleaning: Cleaning, name: str) -> str:
+    """A sex or a code system, by its usual spellings."""
+    return f"CAST({read_coded(cleaning, name).sql} AS VARCHAR)"
+
+
+def yes_or_no(cleaning: Cleaning, name: str) -> str:
+    value = text(cleaning, name)
+    meant: dict[str | None, list[str]] = {"yes": [], "no": [], "": [], None: []}
+    for written, _ in cleaning.distinct(cleaning.mapping.columns[name], value):
+        meant[spellings.meaning("answer", written or "", {})].append(written)
+    _refuse(cleaning, name, is_in(value, meant[None]), "neither yes nor no", "Write yes or no, or 1 or 0.")
+    return f"CASE WHEN {is_in(value, meant['yes'])} THEN TRUE WHEN {is_in(value, meant['no'])} THEN FALSE END"
+
+
+def number_or_word(cleaning: Cleaning, name: str) -> str:
+    """Numbers if most of the column is, so that one slip of the hand does not turn it into categories."""
+    value = text(cleaning, name)
+    numbers, filled = cleaning.engine.rows(
+        f"SELECT count_if(regexp_full_match({value}, '[-+]?[0-9.,]+([eE][-+]?[0-9]+)?')), count({value}) "
+        f"FROM {cleaning.table.relation}"
+    )[0]
+    return (number() if (numbers or 0) > 0.9 * filled else word)(cleaning, name)
+
+
+def _refuse(cleaning: Cleaning, name: str, rows: str, reason: str, remedy: str) -> None:
+    cleaning.faults.append(Fault(rows, cleaning.mapping.columns[name], reason, remedy))

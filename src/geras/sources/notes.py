@@ -24,12 +24,12 @@ class Notes:
     records: Records
     relation: str
 
-    def batches(self, doing: str) -> Iterator[pa.RecordBatch]:
-        """`note_id` and `text`, with progress shown as `doing`."""
+    def batches(self, doing: str, key: str = "note_id") -> Iterator[pa.RecordBatch]:
+        """The `key` and `text`, with progress shown as `doing`."""
         engine, done = self.records.engine, 0
         total = engine.count(self.relation)
         with progress.step(doing, lambda: done / max(total, 1)):
-            for batch in engine.stream(f"SELECT note_id, text, _at FROM {self.relation}", _BATCH_NOTES):
+            for batch in engine.stream(f"SELECT {key}, text, _at FROM {self.relation}", _BATCH_NOTES):
                 for part in _parts(batch["text"], lambda row, at=batch["_at"]: self.records.locate(at[row].as_py())):  # type: ignore[misc]
                     yield batch[part]
                 done += len(batch)

@@ -1,4 +1,4 @@
-"""The usual ways of writing a code system, a care setting, a sex and a race."""
+"""The usual ways of writing a code system, a care setting, a sex, a race, and yes or no."""
 
 import re
 import unicodedata
@@ -8,7 +8,14 @@ from geras.records.systems import SYSTEMS
 from geras.records.tables import RACES, SETTINGS, SEXES
 from geras.sources.files.table import BLANKS
 
-CHOICES = {"system": SYSTEMS, "version": ("9", "10"), "setting": SETTINGS, "sex": SEXES, "race": RACES}
+CHOICES = {
+    "system": SYSTEMS,
+    "version": ("9", "10"),
+    "setting": SETTINGS,
+    "sex": SEXES,
+    "race": RACES,
+    "answer": ("yes", "no"),
+}
 _UNKNOWN = (
     "unknown unk u missing declined refused notstated notreported notrecorded notspecified unspecified "
     "notavailable unavailable unabletoobtain patientdeclined patientrefused patientdeclinedtoanswer "
@@ -34,6 +41,7 @@ _SPELLINGS = {
         "home": "hha homehealth homecare",
         "equipment": "dme durablemedicalequipment",
     },
+    "answer": {"yes": "y 1 true t frail", "no": "n 0 false notfrail nonfrail prefrail robust"},
     "sex": {"female": "f woman w", "male": "m man", "": "other nonbinary x"},
     "race": {
         "white": "w caucasian whitecaucasian whiteorcaucasian portuguese",
@@ -72,7 +80,9 @@ def meaning(field: str, written: str, own_values: Mapping[str, str]) -> str | No
     for spelling in (own, own.removesuffix(".0")):
         if spelling in own_values:
             return own_values[spelling]
-    found = "" if own in BLANKS else _MEANINGS[field].get(spelling_key(written))
+    if field == "answer" and not re.fullmatch(r"[01]([.,]0*)?|\D*", own):
+        return None  # Without its punctuation, -1 or 0.1 would pass for a yes.
+    found = "" if own in BLANKS else _MEANINGS[field].get(spelling_key(re.sub(r"^([01])[.,]0*$", r"\1", written)))
     if found is None and field == "race":
         found = _race_in(own)
     return own_values.get("*") if found is None else found

@@ -152,7 +152,7 @@ def _only_value(cleaning: Cleaning, column: str) -> dict[str, int] | None:
     return {first: rows} if first == last and filled == rows > 0 else None
 
 
-def read_number(cleaning: Cleaning, field: str, within: tuple[int, int] | None = None) -> str:
+def read_number(cleaning: Cleaning, field: str, within: tuple[float, float] | None = None) -> str:
     """A column of numbers. Results such as "<5" are common, so only one with bounds can stop a run."""
     column = cleaning.mapping.columns[field]
     value, text = f"CAST({quoted(column)} AS DOUBLE)", cleaning.table.filled(column)

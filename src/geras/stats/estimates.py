@@ -1,6 +1,7 @@
 """An estimate with its 95% interval, a fitted model, and the honest lack of either."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
@@ -33,6 +34,15 @@ class Estimate:
         return Estimate(self.value, max(low, self.low), min(high, self.high), self.p)
 
 
+def attempt(name: str, estimate: Callable[..., Estimate], *arguments: Any) -> dict[str, Any]:
+    """The columns of a table for an estimate, or for the problem that took its place."""
+    try:
+        found = estimate(*arguments)
+    except NotEstimableError as problem:
+        return Estimate(np.nan, np.nan, np.nan).named(name) | {f"{name}_problem": str(problem)}
+    return found.named(name) | ({} if np.isnan(found.p) else {f"{name}_p": found.p})
+
+
 def wald(value: float, variance: float) -> Estimate:
     """The normal interval, and the two-sided test against zero."""
     error = float(np.sqrt(max(variance, 0)))
@@ -55,7 +65,8 @@ class Fit:
     def ratio(self, term: str) -> Estimate:
         """The odds, hazard or rate ratio for one unit of a term."""
         found = self.coefficient(term)
-        return Estimate(*np.exp([found.value, found.low, found.high]).tolist(), found.p)
+        value, low, high = np.exp([found.value, found.low, found.high]).tolist()
+        return Estimate(value, low, high, found.p)
 
 
 @dataclass(frozen=True)
@@ -74,7 +85,7 @@ class Design:
         names = [INTERCEPT, *terms.columns]
         if len(terms) <= len(names):
             raise NotEstimableError("too few people")
-        for place in np.flatnonzero(np.abs(np.linalg.qr(matrix, mode="r").diagonal()) < 1e-7):
+        for place in np.flatnonzero(np.abs(np.diagonal(np.linalg.qr(matrix, mode="r"))) < 1e-7):
             raise NotEstimableError(f"{names[place]} follows from the other terms")
         to_units = np.diag([1, *(1 / widths)])
         to_units[0, 1:] = -centres / widths

@@ -69,9 +69,9 @@ def count_model(
         zeros, plain = Design.of(zero_terms), likelihood.value(top)
         kind = ZeroInflatedNegativeBinomialP if dispersed else ZeroInflatedPoisson
         likelihood = _Likelihood(kind(counts, design.matrix, zeros.matrix, exposure=time), dispersed)
-        # There can be several peaks. Start from every zero being an excess one, and from few being so.
-        starts = [np.linalg.lstsq(zeros.matrix, 4 * (counts == 0) - 2.0)[0], -2 * np.eye(len(zeros.names))[0]]
-        top = max((likelihood.top(np.append(of_zeros, top)) for of_zeros in starts), key=likelihood.value)
+        with _quietly():  # There can be several peaks. Like R's pscl, start from every zero being an excess one.
+            of_zeros = GLM(counts == 0, zeros.matrix, Binomial()).fit(maxiter=8).params
+        top = likelihood.top(np.append(of_zeros, top))
         if likelihood.value(top) < plain + _NEGLIGIBLE:
             raise NotEstimableError("no excess zeros")
         names = [_OF_ZEROS + name for name in zeros.names] + names

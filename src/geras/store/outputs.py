@@ -6,12 +6,17 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from geras.errors import GerasError
 from geras.records.engine import Engine
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 TABLE_FORMATS = (".csv", ".parquet", ".xlsx", ".dta")
 _EXCEL_ROWS = 1_048_575
+_FORMULA = ("=", "+", "-", "@", "\t", "\r")
 
 
 def checked_target(given: str | os.PathLike[str], suffixes: Collection[str]) -> Path:
@@ -74,6 +79,15 @@ def write_table(engine: Engine, relation: str, path: Path, suffix: str) -> None:
             _write_stata(engine, relation, path)
         else:
             engine.write(f"SELECT * FROM {relation}", path, suffix[1:])
+
+
+def spreadsheet_csv(table: "pd.DataFrame") -> bytes:
+    """CSV that Excel opens with its accents, and in which no text is taken for a formula."""
+    safe = table.astype(object).map(
+        lambda cell: f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell
+    )
+    text: str = safe.to_csv(index=False, lineterminator="\n")
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
 def _with_exact_ids(engine: Engine, relation: str, largest: int) -> str:

@@ -14,6 +14,7 @@ from scipy import sparse
 from geras import progress
 from geras.errors import counted
 from geras.store import saved
+from geras.store.steps import fingerprint
 from geras.topics import lda
 from geras.topics.alignment import align
 from geras.topics.arrays import Doubles, Int64s
@@ -41,6 +42,19 @@ class TopicModel:
     def topics_per_run(self) -> int:
         assert self.options.topics is not None
         return self.options.topics
+
+    @cached_property
+    def identity(self) -> str:
+        """Equal for models that number the same topics in the same way."""
+        counts = (part for run in self.runs for part in (run.starts, run.topics, run.counts))
+        return fingerprint(self.vocabulary, self.members, self.options.alpha_sum, self.options.beta, *counts)
+
+    def with_cut_offs(self, stable_below: float, present_from: float) -> "TopicModel":
+        """The same runs, read with other cut-offs."""
+        options = replace(self.options, stable_below=stable_below, present_from=present_from)
+        if stable_below == self.options.stable_below:
+            return replace(self, options=options)
+        return _aligned(options, self.vocabulary, self.runs, self.about)
 
     @cached_property
     def word_counts(self) -> Any:
@@ -118,10 +132,15 @@ def fit_model(
         grid = lay_out(corpus, topics, side_for(tokens))
     del corpus  # The grid replaces it.
     runs = lda.fit_runs(grid, topics, options, threads, checkpoint)
-    with progress.step("Aligning the runs"):
-        stable = align([_matrix(run, topics) for run in runs], options.stable_below)
-    members = np.array([members for _, members in stable], np.int64).reshape(-1, options.runs)
     about = {"notes": notes, "tokens": tokens, "words": len(vocabulary), "stop_words": len(stop_words)}
+    return _aligned(options, vocabulary, runs, about)
+
+
+def _aligned(options: Options, vocabulary: list[str], runs: list[lda.Run], about: dict[str, Any]) -> TopicModel:
+    assert options.topics
+    with progress.step("Aligning the runs"):
+        stable = align([_matrix(run, options.topics) for run in runs], options.stable_below)
+    members = np.array([members for _, members in stable], np.int64).reshape(-1, options.runs)
     return TopicModel(options, vocabulary, runs, members, np.array([size for size, _ in stable]), about)
 
 

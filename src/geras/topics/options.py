@@ -8,7 +8,7 @@ from geras.errors import GerasError
 from geras.records.engine import usable_cores
 
 MAX_TOPICS = 4096
-_RANGES = {
+RANGES = {
     "topics": (2, MAX_TOPICS),
     "runs": (1, 3),
     "iterations": (1, 10**6),
@@ -36,7 +36,7 @@ class Options:
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):
             if name != "topics" or self.topics is not None:
-                object.__setattr__(self, name, in_range(name, getattr(self, name), *_RANGES[name]))
+                object.__setattr__(self, name, in_range(name, getattr(self, name), *RANGES[name]))
 
 
 def in_range(name: str, value: object, low: float, high: float) -> float:

@@ -32,6 +32,7 @@ class Example:
 @dataclass(frozen=True)
 class Survey:
     notes: int
+    is_sample: bool
     prevalence: Doubles
     examples: list[list[Example]]
 
@@ -73,7 +74,7 @@ def survey(model: TopicModel, notes: Notes, threads: int) -> Survey:
             ]
             for kept, words in zip(best, model.top_words(), strict=True)
         ]
-    return Survey(seen, held / seen, examples)
+    return Survey(seen, seen < notes.records.engine.count(notes.relation), held / seen, examples)
 
 
 def _passage(text: str, words: list[str]) -> list[str]:

@@ -13,6 +13,7 @@ from typing import Any
 from geras.errors import GerasError, abridged
 from geras.records.engine import Engine, read_parquet
 from geras.records.sql import literal, quoted, select_list
+from geras.settings import STUDY_MARK
 from geras.sources.files.columnar import Frame, ParquetFile
 from geras.sources.files.file import File, Hints, SlowFile, is_gzipped
 from geras.sources.files.table import Table
@@ -46,14 +47,18 @@ def is_table_file(path: Path) -> bool:
 
 
 def files_below(folder: Path) -> list[Path]:
-    """Every file in a folder and its subfolders, but for what operating systems and Excel leave there."""
+    """Every file in a folder and its subfolders, but for what operating systems, Excel and studies leave there."""
     found: list[Path] = []
 
     def refuse(error: OSError) -> None:
         raise error
 
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX", "_temporary"))]
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith((".", "__MACOSX", "_temporary")) and not Path(parent, name, STUDY_MARK).exists()
+        ]
         found += [Path(parent, name) for name in names if not name.startswith((".", "~$", "_SUCCESS"))]
         if len(found) > MAX_FILES:
             raise GerasError(f"{folder} holds more than {MAX_FILES:,} files. Give the data's own folder.")
@@ -65,6 +70,7 @@ class Reader:
         self.engine = engine
         self._cache = cache or engine.scratch
         self._numbered: list[File] = []
+        self.copies: list[Path] = []  # The files of the cache that are in use.
 
     def open(self, path: Path, name: str, hints: Hints) -> Sequence[File]:
         """The tables in a file: one, or a workbook's sheets. Only their headers are read."""
@@ -173,6 +179,7 @@ class Reader:
             finally:
                 with suppress(OSError):
                     partial.unlink()
+        self.copies += [copy, numbers]
         types = self.engine.types(read_parquet([copy]))
         return _Shape(
             tuple((column, quoted(column), types[column]) for column in sorted(columns)),

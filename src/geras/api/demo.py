@@ -1,0 +1,54 @@
+"""Every study, on a simulated health system."""
+
+from pathlib import Path
+
+import tomli_w
+
+from geras import progress
+from geras.api.reading import FilePath, plain_errors
+from geras.errors import GerasError
+from geras.simulate.health_system import simulate_health_system
+
+PEOPLE = 4000
+_SIMULATED = "simulated patients"
+STUDIES = {
+    "claims-frailty": {
+        "title": f"A frailty index from claims, in {_SIMULATED}",
+        "labels": "simulated/fried.csv",
+        "outcome_dates": "simulated/outcomes.csv",
+        "folds": 5,
+    },
+    "note-frailty": {
+        "title": f"Frailty in the notes of {_SIMULATED}",
+        "validate_by_site": True,
+        "topics": {"topics": 50, "iterations": 300},
+    },
+}
+
+
+def demo(folder: FilePath = "geras-demo", threads: int | None = None) -> str:
+    """Simulate a health system and run every study on it. Returns the summary, with the paths of the reports.
+
+    Each study's file is left in the folder, to change and run again.
+    """
+    home = Path(folder)
+    with plain_errors():
+        files = {
+            home / f"{name}.toml": tomli_w.dumps({"study": name, "data": "simulated/data", **settings})
+            for name, settings in STUDIES.items()
+        }
+        for path, text in files.items():
+            if path.exists() and path.read_bytes() != text.encode():
+                raise GerasError(
+                    f"{path} is not as the demo wrote it. Run it with `geras run`, or give the demo a new folder."
+                )
+        progress.say(simulate_health_system(home / "simulated", PEOPLE))
+        for path, text in files.items():
+            path.write_bytes(text.encode())
+
+    from geras.api.studies import run
+
+    found = {path.stem: run(path, path.with_suffix(""), threads=threads) for path in files}
+    lines = [f"{name}: {results.summary.partition(chr(10))[0]}\n" for name, results in found.items()]
+    lines.append("The patients are simulated: this shows that the methods run, not how accurate they are. Open:")
+    return "\n".join([*lines, *(str(results.report) for results in found.values())])

@@ -1,0 +1,1 @@
+"""Who is in a study, from when, and what became of them."""

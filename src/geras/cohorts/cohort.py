@@ -1,0 +1,187 @@
+"""People on their index dates, with a count at each exclusion."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+import pandas as pd
+
+from geras.errors import GerasError, counted
+from geras.instruments.definition import Definition
+from geras.instruments.scorer import Scorer
+from geras.records.sql import all_of, literal, negated, quoted, select_list
+from geras.records.tables import COLUMNS, Records
+from geras.records.windows import (
+    IndexDates,
+    Window,
+    ages,
+    beside_events,
+    first_day,
+    is_covered,
+    is_current_cover,
+    last_day,
+    span_of,
+    unbroken_cover,
+)
+from geras.sources.keyed import Keyed
+
+EVE = "(index_date - 1)"  # The last day that predictors may see.
+_NO_BEGINNING, _NO_END = date(1800, 1, 1), date(9000, 1, 1)
+_DAYS_TO_SHOW_A_SPAN = 12
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A start, or a reason for leaving rows out, with what remains after it."""
+
+    words: str
+    rows: int
+    people: int
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`relation` has `row`, a number that each person and index date keeps throughout; `person_id`, `index_date`,
+    `age`, `exact_age`, `sex`, `race`, `site`, `death_date`, `cover_start`, `cover_end`; and whatever was joined.
+    """
+
+    records: Records
+    relation: str
+    flow: tuple[Stage, ...]
+    left_out: tuple[str, ...] = ()  # Queries of `person_id`, `index_date`, `age`, `sex`, `race` and `reason`.
+
+    @classmethod
+    def of(cls, records: Records, rows: str, words: str) -> "Cohort":
+        """`rows` is a query of `person_id`, `index_date` and any other columns."""
+        engine = records.engine
+        no_one = {c: f"CAST(NULL AS {kind})" for c, kind in {"person_id": records.id_type, **COLUMNS["people"]}.items()}
+        people = records.relations.get("people") or f"(SELECT {select_list(no_one)})"
+        columns = ages("p", "index_date") | {name: f"p.{name}" for name in ("sex", "race", "site", "death_date")}
+        joins = f"LEFT JOIN {people} p ON p.person_id = r.person_id"
+        if "coverage" in records.relations:
+            cover = unbroken_cover(engine, records.relations["coverage"])
+            joins += f" LEFT JOIN {cover} c ON c.person_id = r.person_id AND {is_current_cover(EVE)}"
+        for name in ("cover_start", "cover_end"):
+            columns[name] = name if "coverage" in records.relations else "CAST(NULL AS DATE)"
+        # Ordered as text, so that the folds are the same whether a file holds its identifiers as text or as numbers.
+        columns["row"] = "row_number() OVER (ORDER BY CAST(r.person_id AS VARCHAR), index_date)"
+        relation = engine.table(f"SELECT r.*, {select_list(columns)} FROM ({rows}) r {joins}")
+        return cls(records, relation, ())._counted(words)
+
+    def without(self, reason: str, condition: str) -> "Cohort":
+        """The rows for which the condition does not hold. None remaining is an error."""
+        engine, leaves = self.records.engine, f"coalesce({condition}, FALSE)"
+        if not engine.any(f"{self.relation} WHERE {leaves}"):
+            return self
+        gone = f"SELECT person_id, index_date, age, sex, race, {literal(reason)} AS reason FROM {self.relation}"
+        kept = engine.view(f"SELECT * FROM {self.relation} WHERE NOT {leaves}")
+        return replace(self, relation=kept, left_out=(*self.left_out, f"{gone} WHERE {leaves}"))._counted(reason)
+
+    def _counted(self, words: str) -> "Cohort":
+        counts = self.records.engine.rows(f"SELECT count(*), count(DISTINCT person_id) FROM {self.relation}")[0]
+        cohort = replace(self, flow=(*self.flow, Stage(words, *counts)))
+        if not counts[0]:
+            raise cohort.error("The cohort is empty.")
+        return cohort
+
+    def error(self, problem: str, remedy: str = "") -> GerasError:
+        """A reason to stop, with the counts that led to it."""
+        lines = [f"{self.flow[0].rows:>9,}  {self.flow[0].words}"]
+        lines += [f"{b.rows - a.rows:>9,}  {b.words}" for a, b in zip(self.flow, self.flow[1:], strict=False)]
+        lines += [f"{self.flow[-1].rows:>9,}  remain"] * (len(self.flow) > 1)
+        return GerasError("\n".join(filter(None, [problem, *lines, remedy])))
+
+    def joined(self, other: str, columns: Mapping[str, str], on: str = 'o."row" = c."row"') -> "Cohort":
+        """With columns worked out from at most one row of another relation, which is called `o`."""
+        query = f"SELECT c.*, {select_list(columns)} FROM {self.relation} c LEFT JOIN {other} o ON {on}"
+        return replace(self, relation=self.records.engine.table(query))
+
+    def alive_and_seen(self, window_days: int, min_age: int | None) -> "Cohort":
+        """Those of known age and sex, alive after the index date, whose records are complete for the days before."""
+        records, window, span = self.records, Window(window_days), span_of(self.records)
+        assert span
+        cohort = self.without("died by the index date", "death_date <= index_date")
+        cohort = cohort.without("age unknown", "age IS NULL").without("sex unknown", "sex IS NULL")
+        if min_age:
+            cohort = cohort.without(f"under {min_age}", f"age < {min_age}")
+        days = f"the {window_days:,} days before the index date"
+        cohort = cohort.without(f"the data, which begin on {span.first}, lack {days}", span.begins_inside(window, EVE))
+        cohort = cohort.without(f"the data, which end on {span.last}, lack {days}", span.ends_inside(EVE))
+        if "coverage" in records.relations:
+            cohort = cohort.without(f"not covered for {days}", negated(is_covered(window, EVE)))
+        return cohort
+
+    def first_of_each(self) -> str:
+        """The condition for a person's earliest row."""
+        return f'"row" IN (SELECT min("row") FROM {self.relation} GROUP BY person_id)'
+
+    def before_index(self, relation: str, days: int) -> str:
+        """A join of dated rows `e` to the cohort `c`, for the days that end the day before the index date."""
+        inside = f"e.date BETWEEN c.index_date - {days} AND c.index_date - 1"
+        return f"{relation} e JOIN {self.relation} c ON c.person_id = e.person_id AND {inside}"
+
+    def scorer(self, definitions: Sequence[Definition]) -> tuple[Scorer, str]:
+        """The one scorer, as of each eve; and the condition that joins its rows `o` to the cohort `c`."""
+        eves = self.records.engine.table(f"SELECT person_id, {EVE} AS index_date FROM {self.relation}")
+        dates = IndexDates("as of the day before each index date", table=eves, one_each=False)
+        return Scorer(self.records, definitions, dates), "o.person_id = c.person_id AND o.index_date = c.index_date - 1"
+
+    def scored(self, definitions: Sequence[Definition]) -> "Cohort":
+        """With each instrument's columns, as `geras score` names them, after `score: `."""
+        scorer, same_row = self.scorer(definitions)
+        scores = scorer.scores().relation
+        names = [name for name in self.records.engine.types(scores) if name not in ("person_id", "index_date")]
+        return self.joined(scores, {f"score: {name}": f"o.{quoted(name)}" for name in names}, same_row)
+
+    def without_missing(self, status: str, excused: str = "") -> "Cohort":
+        """Those whose status, in this column, is not `missing` for any reason but the one excused."""
+        missing = all_of([f"starts_with({quoted(status)}, 'missing')", f"{quoted(status)} <> {literal(excused)}"])
+        cohort = self
+        for (words,) in self.records.engine.rows(
+            f"SELECT DISTINCT {quoted(status)} FROM {self.relation} WHERE {missing} ORDER BY 1"
+        ):
+            cohort = cohort.without(words.removeprefix("missing: "), f"{quoted(status)} = {literal(words)}")
+        return cohort
+
+    def frame(self) -> pd.DataFrame:
+        return self.records.engine.pandas(f'SELECT * FROM {self.relation} ORDER BY "row"').set_index("row")
+
+    def excluded(self) -> pd.DataFrame:
+        nobody = f"SELECT person_id, index_date, age, sex, race, '' AS reason FROM {self.relation} WHERE FALSE"
+        return self.records.engine.pandas(" UNION ALL ".join([nobody, *self.left_out]) + " ORDER BY 1, 2")
+
+
+def with_reach(records: Records, begin: date | None, end: date | None) -> Records:
+    """The records with their first and last complete day: those given, or else those that the events show."""
+    if "events" not in records.relations:
+        raise GerasError("The data hold no diagnoses or procedures. `geras check` shows what was recognised.")
+    if not (records.dated and records.days):
+        raise GerasError("A study needs dated events, and these have no dates.")
+    if "people" not in records.relations:
+        raise GerasError("A study needs a table of people, with person_id, birth_date and sex, and the data have none.")
+    span = span_of(records)
+    if not span:
+        first, last = _NO_BEGINNING, _NO_END
+    elif span.is_sure and len(records.days) >= _DAYS_TO_SHOW_A_SPAN:
+        first, last = first_day(records.days), last_day(records.days)
+    else:
+        ends = [("death_date", records.relations["people"]), ('"end"', records.relations.get("coverage"))]
+        latest = (f"SELECT max({c}) FROM {rows} WHERE {c} <= {literal(date.today())}" for c, rows in ends if rows)
+        first, last = _NO_BEGINNING, max(filter(None, [span.last, *map(records.engine.value, latest)]))
+    return replace(records, reach=(begin or first, end or last))
+
+
+def everyone(records: Records) -> str:
+    """The query of each person who is named anywhere."""
+    places = (records.relations["events"], *beside_events(records))
+    return " UNION ".join(f"SELECT DISTINCT person_id FROM {relation}" for relation in places)
+
+
+def refuse_strangers(table: Keyed, records: Records) -> None:
+    engine, people = records.engine, f"(SELECT DISTINCT person_id FROM {table.relation})"
+    if strangers := engine.count(f"{people} ANTI JOIN ({everyone(records)}) USING (person_id)"):
+        raise GerasError(
+            f"{table.name} names {counted(engine.count(people), 'person', 'people')}, and {strangers:,} of them "
+            f"{'is' if strangers == 1 else 'are'} not in the data.\n"
+            "Check that both write the identifiers alike, leading zeros included, or remove those rows."
+        )

@@ -1,0 +1,114 @@
+"""The user's own cohort, labels, covariates and outcomes, read and checked against the records."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from geras.cohorts.cohort import Cohort, refuse_strangers
+from geras.cohorts.follow_up import RECORDED
+from geras.errors import GerasError, counted
+from geras.instruments.measured import find_measured
+from geras.records.sql import first_that_holds, is_in, literal, quoted
+from geras.records.tables import Records
+from geras.sources import keyed
+from geras.sources.cleaning import Cleaning
+from geras.sources.keyed import Keyed, read_keyed
+
+COVARIATE = "covariate: "
+MAX_COVARIATES, MAX_LEVELS, MAX_OUTCOMES = 100, 30, 30
+_OUTCOME_NAMES = {
+    "death": ("died", "dead", "deaths", "mortality"),
+    "admission": ("admissions", "hospitalisation", "hospitalization", "hospital_admission"),
+    "fracture": ("fractures",),
+    "nursing_home": ("nursing", "nursing_home_admission"),
+}
+
+
+def own_cohort(given: Any, records: Records, date_format: str | None) -> Cohort:
+    table = read_keyed(
+        given, "index dates", records, {"index_date": keyed.day}, ["index_date"], date_format=date_format
+    )
+    refuse_strangers(table, records)
+    return Cohort.of(records, f"SELECT * FROM {table.relation}", f"listed in {table.name}")
+
+
+def labelled_cohort(given: Any, records: Records, date_format: str | None) -> tuple[Cohort, bool]:
+    """A cohort with `label`, and whether that is the Fried phenotype, worked out from its criteria or measurements."""
+    fried, engine = find_measured("fried"), records.engine
+    columns = {"date": keyed.day, "label": keyed.yes_or_no}
+    table = read_keyed(given, "labels", records, columns | fried.columns, ["date"], date_format=date_format)
+    refuse_strangers(table, records)
+    rows, is_fried = table.relation, "label" not in table.columns
+    if is_fried:
+        if not set(table.columns) & (fried.columns.keys() - {"sex"}):
+            raise GerasError(f'{table.name} has no column "label", nor the five Fried criteria or their measurements.')
+        if "sex" not in table.columns:
+            rows = f"(SELECT t.*, p.sex FROM {rows} t LEFT JOIN {records.relations['people']} p USING (person_id))"
+        _, is_frail = fried.scored([*table.columns, "sex"], table.name)
+        rows = f"(SELECT person_id, date, {is_frail} AS label FROM {rows})"
+    rows = engine.table(f"SELECT DISTINCT person_id, date AS index_date, label FROM {rows}")
+    if twice := engine.count(f"(SELECT 1 FROM {rows} GROUP BY person_id, index_date HAVING count(*) > 1)"):
+        raise GerasError(f"{table.name} gives {counted(twice, 'person', 'people')} two labels on one day. Keep one.")
+    cohort = Cohort.of(records, f"SELECT * FROM {rows}", f"assessed, in {table.name}")
+    return cohort.without("too few criteria measured to tell" if is_fried else "no label", "label IS NULL"), is_fried
+
+
+def with_own_columns(cohort: Cohort, table: Keyed, prefix: str) -> Cohort:
+    """The table has one row a person, or one for each of their index dates."""
+    refuse_strangers(table, cohort.records)
+    engine, keys = cohort.records.engine, [key for key in ("person_id", "date") if key in table.columns]
+    if engine.repeats(table.relation, ", ".join(keys)):
+        raise GerasError(f"{table.name} gives someone two rows. Keep one, or give each its index_date.")
+    same_day = "date" in keys and (
+        engine.repeats(table.relation, "person_id") or cohort.flow[-1].rows > cohort.flow[-1].people
+    )
+    on = "o.person_id = c.person_id" + " AND o.date = c.index_date" * same_day
+    if "date" in keys and not same_day:
+        on += " AND o.date <= c.index_date"
+    if not (names := [name for name in table.columns if name not in keys]):
+        raise GerasError(f"{table.name} has no columns besides {' and '.join(keys)}.")
+    return cohort.joined(table.relation, {prefix + name: f"o.{quoted(name)}" for name in names}, on)
+
+
+def with_covariates(cohort: Cohort, given: Any, date_format: str | None) -> Cohort:
+    if given is None:
+        return cohort
+    records, engine = cohort.records, cohort.records.engine
+    columns = {"date": keyed.day}
+    table = read_keyed(given, "covariates", records, columns, others=keyed.number_or_word, date_format=date_format)
+    kinds = {name: kind for name, kind in engine.types(table.relation).items() if name not in ("person_id", "date")}
+    if len(kinds) > MAX_COVARIATES:
+        raise GerasError(f"{table.name} has {len(kinds):,} covariates, and the limit is {MAX_COVARIATES}.")
+    cohort = with_own_columns(cohort, table, COVARIATE)
+    for name, kind in kinds.items():
+        levels = engine.value(f"SELECT count(DISTINCT {quoted(name)}) FROM {table.relation}")
+        if kind == "VARCHAR" and levels > MAX_LEVELS:
+            raise GerasError(
+                f'{table.name}, column "{name}": {levels:,} categories, and a covariate may have {MAX_LEVELS}.\n'
+                "Every column of this table is adjusted for. Remove it, or group its values."
+            )
+        cohort = cohort.without(f"no value of {name} in {table.name}", f"{quoted(COVARIATE + name)} IS NULL")
+    return cohort
+
+
+def covariates_of(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.filter(regex=f"^{COVARIATE}").rename(columns=lambda name: name.removeprefix(COVARIATE))
+
+
+def own_outcomes(given: Any, records: Records, date_format: str | None) -> Keyed | None:
+    if given is None:
+        return None
+    columns = {"date": keyed.day, "outcome": _outcome_name}
+    table = read_keyed(given, "outcomes", records, columns, ["date", "outcome"], date_format=date_format)
+    refuse_strangers(table, records)
+    if records.engine.any(f"{table.relation} WHERE outcome IS NULL"):
+        raise GerasError(f"{table.name} has a row with no outcome. Name it, such as {' or '.join(RECORDED)}.")
+    if records.engine.value(f"SELECT count(DISTINCT outcome) FROM {table.relation}") > MAX_OUTCOMES:
+        raise GerasError(f"{table.name} names more than {MAX_OUTCOMES} outcomes. Group them.")
+    return replace(table, relation=records.engine.table(f"SELECT * FROM {table.relation}"))
+
+
+def _outcome_name(cleaning: Cleaning, name: str) -> str:
+    word = f"regexp_replace({keyed.word(cleaning, name)}, '[ -]+', '_', 'g')"
+    return first_that_holds(((is_in(word, others), literal(ours)) for ours, others in _OUTCOME_NAMES.items()), word)

@@ -1,0 +1,1 @@
+"""Estimators, and fitting them out of fold."""

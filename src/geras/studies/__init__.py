@@ -1,0 +1,1 @@
+"""The studies, each a recipe that reads like its paper's methods."""

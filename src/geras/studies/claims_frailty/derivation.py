@@ -1,0 +1,118 @@
+"""Derive an index against measured frailty, compare it with other models, and follow those whom it flags."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from geras import progress
+from geras.cohorts.cohort import Cohort
+from geras.cohorts.tables import labelled_cohort, with_covariates
+from geras.features.claims import conditions, with_visits
+from geras.features.matrix import Features
+from geras.features.people import age_and_sex
+from geras.models.cross_fitting import CrossFitted, Fitter
+from geras.models.folds import Split, fold_numbers, leaving_out
+from geras.models.linear import AdaptiveLasso, Logistic, Stepwise
+from geras.models.trees import BoostedTrees, random_forest
+from geras.records.systems import DIAGNOSES
+from geras.report.findings import Findings
+from geras.stats.labelled import Labelled
+from geras.studies import evaluation
+from geras.studies.claims_frailty.index_file import Candidates
+from geras.studies.claims_frailty.others import followed, with_others
+from geras.studies.claims_frailty.published import horizon_of
+from geras.studies.claims_frailty.settings import ClaimsFrailty
+from geras.studies.claims_frailty.write_up import LASSO, Derived, first_finding
+from geras.studies.cohort_section import require_both_classes
+from geras.studies.evaluation import Evaluation, Rival
+from geras.studies.study import Run
+from geras.studies.validity import Validity
+
+_USUAL = ("segal_race_free", "charlson")
+
+
+def run(study: ClaimsFrailty, run: Run) -> Findings:
+    candidates = Candidates.of(study, run.records)
+    definition = candidates.definition()
+    cohort, is_fried = labelled_cohort(study.labels, run.records, study.date_format)
+    cohort = cohort.alive_and_seen(study.window_days, study.min_age or 65 * study.is_published)
+    cohort = cohort.scored([definition]).without_missing(f"score: {study.name}_status")
+    cohort = with_covariates(with_visits(cohort, study.window_days), study.covariates, study.date_format)
+    cohort, others = with_others(cohort, study, _USUAL)
+    rows = cohort.frame().astype({"label": bool})
+    require_both_classes(cohort, rows, rows.label, "frail")
+
+    # The paper treats two visits of one person as two people.
+    labelled = Labelled.of(rows.label, None if study.is_published else rows.person_id)
+    held_out = evaluation.held_out_settings(study, cohort, rows, labelled)
+    firsts = rows.drop_duplicates("person_id")
+    horizon = study.horizon_days or horizon_of(run.records, firsts)
+    outcomes, cautions = followed(cohort, study, horizon) if horizon else ({}, [])
+
+    terms = age_and_sex(rows).rename(columns={"age": "age_years"}).assign(white=rows.race == "white")
+    present = conditions(cohort, definition, rows.index).informative(study.min_holders)
+    features = Features.of(terms[candidates.terms]).beside(present)
+
+    fitter = Fitter(labelled, run.steps, run.threads)
+    splits = leaving_out(fold_numbers(labelled, study.folds, study.seed))
+    lasso = AdaptiveLasso(study.folds, () if study.is_published else (0, 1), not study.is_published, study.seed)
+    final = fitter.fit("the index", lasso, features)
+    if study.is_published:
+        fitted = CrossFitted(final["held_out_"], final["held_out_"] >= final["threshold_"], [final])
+    else:
+        fitted = fitter.cross_fit("the adaptive lasso, out of fold", lasso, features, splits)
+    judged = Evaluation(labelled, rows, LASSO, fitted, evaluation.baselines(fitter, rows, splits), study.prevalence)
+    progress.say(first_finding(judged))
+
+    rivals = [*judged.rivals, *_rivals(study, fitter, features, present, rows, splits)]
+    rivals += [
+        Rival(other.title, other.scores(rows).to_numpy()) for other in others if other.scores(rows).notna().any()
+    ]
+    scores = pd.Series(final["chances"] if study.is_published else fitted.chances, rows.index)
+    frail = {f"this index \u2265 {study.cut_off:g}": scores >= study.cut_off}
+    frail["Fried phenotype" if is_fried else "Measured frailty"] = rows.label
+    frail |= {other.rule: other.is_frail(rows) for other in others if other.scores(rows).notna().any()}
+    is_frail = pd.DataFrame(frail).astype("boolean").loc[firsts.index]
+
+    return Derived(
+        study=study,
+        cohort=cohort,
+        is_fried=is_fried,
+        candidates=candidates,
+        features=features,
+        final=final,
+        systems=_systems_seen(cohort, study),
+        evaluation=replace(judged, rivals=rivals),
+        elsewhere=evaluation.elsewhere(fitter, lasso, features, rows, held_out) if held_out else None,
+        others=others,
+        validity=Validity(firsts, is_frail, outcomes, horizon, study.is_published, run.steps) if outcomes else None,
+        cautions=cautions,
+    ).findings()
+
+
+def _rivals(
+    study: ClaimsFrailty,
+    fitter: Fitter,
+    features: Features,
+    present: Features,
+    rows: pd.DataFrame,
+    splits: Sequence[Split],
+) -> Iterator[Rival]:
+    counted = Features.of(age_and_sex(rows).assign(conditions=present.held()))
+    models: dict[str, list[tuple[str, Any, Features]]] = {
+        "count": [("Age, sex and a count of conditions", Logistic(), counted)],
+        "unpenalised": [("Unpenalised, all candidates", Logistic(), features)],
+        "forward": [("Forward stepwise", Stepwise("forward"), features)],
+        "backward": [("Backward stepwise", Stepwise("backward"), features)],
+        "forest": [("Random forest", random_forest(study.seed), features)],
+        "boosting": [(f"Gradient boosting, depth {d}", BoostedTrees(d, study.seed), features) for d in (1, 2, 3)],
+    }
+    for name in filter(study.compare.__contains__, models):
+        yield from (evaluation.rival(fitter, *model, splits) for model in models[name])
+
+
+def _systems_seen(cohort: Cohort, study: ClaimsFrailty) -> set[str]:
+    events = cohort.before_index(cohort.records.relations["events"], study.window_days)
+    return {system for (system,) in cohort.records.engine.rows(f"SELECT DISTINCT system FROM {events}")} & {*DIAGNOSES}

@@ -1,0 +1,108 @@
+"""Without labels: the predictive validity of published indices, or of any score."""
+
+from datetime import timedelta
+
+import pandas as pd
+
+from geras.cohorts.cohort import Cohort, everyone
+from geras.cohorts.tables import own_cohort, with_covariates
+from geras.errors import GerasError
+from geras.records.sql import literal
+from geras.records.tables import Records
+from geras.report.findings import Findings, Section, cell, in_a_list, interval, period, styled
+from geras.studies.claims_frailty.others import followed, others_table, with_others, years_in_reach
+from geras.studies.claims_frailty.settings import ClaimsFrailty
+from geras.studies.cohort_section import cohort_section, flow_rows
+from geras.studies.study import Run
+from geras.studies.validity import Validity, outcome_in_words
+
+_USUAL = ("segal", "kim", "hfrs", "va_fi", "charlson")
+_OLD_FROM = 65
+
+
+def run(study: ClaimsFrailty, run: Run) -> Findings:
+    cohort = _starting(study, run.records)
+    min_age = _OLD_FROM if study.min_age is None and study.cohort is None else study.min_age
+    cohort = cohort.alive_and_seen(study.window_days, min_age)
+    cohort = cohort.without("a later index date of the same person", f"NOT {cohort.first_of_each()}")
+    cohort, others = with_others(with_covariates(cohort, study.covariates, study.date_format), study, _USUAL)
+    rows = cohort.frame()
+    if not (scored := [other for other in others if other.scores(rows).notna().any()]):
+        reasons = (f"{other.name}: {other.statuses(rows).mode()[0]}" for other in others)
+        raise cohort.error("No one has a score.", "\n".join(reasons))
+    if not (horizon := study.horizon_days or horizon_of(run.records, rows)):
+        raise cohort.error("The data end less than a year after most index dates.", 'Give a shorter "horizon_days".')
+    outcomes, cautions = followed(cohort, study, horizon)
+    frail = pd.DataFrame({other.rule: other.is_frail(rows) for other in scored})
+    validity = Validity(rows, frail, outcomes, horizon, study.is_published, run.steps)
+    if not outcomes or validity.ratios.events.max() < 10:
+        events = ", ".join(f"{outcome_in_words(name)} {found.happened.sum():,}" for name, found in outcomes.items())
+        raise cohort.error(
+            f"There are too few events within {period(horizon)}: {events or 'the data show no outcome'}."
+        )
+
+    main, line = scored[0], validity.headline()
+    called = frail[main.rule].dropna()
+    headlines = [(styled(called.mean(), "percent"), f"of {len(called):,} people scored", f"frail by {main.rule}")]
+    if line:
+        meaning = f"adjusted odds ratio for {outcome_in_words(line['outcome'])}"
+        headlines.append((styled(line["adjusted"], "2"), interval(line, "adjusted", "2"), meaning))
+    alike = validity.ratios[validity.ratios.analysis == (line or {}).get("analysis")].to_dict("records")[1:]
+    sides = {"Frail": frail[main.rule].isin([True]), "Not frail": frail[main.rule].isin([False])}
+    introduction = f"Each of {len(rows):,} people was followed for up to {period(horizon)} from their index date."
+    return Findings(
+        title=study.title or "What frailty indices predict",
+        finding=[
+            validity.in_words(f"the {called.sum():,} people who were frail by {main.rule}"),
+            *(f"By {other['index']}: {cell(other, 'adjusted', '2')}." for other in alike),
+            "No labels were given, so no index was derived.",
+        ],
+        headlines=headlines,
+        cautions=cautions,
+        sections=[
+            cohort_section(cohort, rows, sides, pd.DataFrame({o.title: o.scores(rows) for o in scored})),
+            Section("The indices", [others_table(others, rows)]),
+            validity.section(introduction),
+        ],
+        methods=[
+            f"We studied {len(rows):,} people{f' aged {min_age} or more' if min_age else ''} who were alive on "
+            "their index "
+            f"date, with complete records for the {study.window_days:,} days before. We called them frail by "
+            f"{in_a_list([other.rule for other in scored])}, from records that ended the day before the index date. "
+            + " ".join(f"{o.title}: {o.definition.citation}" for o in scored if o.definition and o.definition.citation),
+            validity.methods(),
+        ],
+        results={
+            "auc": None,
+            "baseline_auc": None,
+            "people": len(rows),
+            "horizon_days": horizon,
+            "validity": validity.ratios.to_dict("records"),
+            "cohort": flow_rows(cohort),
+        },
+        scores=rows[["person_id"]].assign(
+            score=main.scores(rows), index_date=rows.index_date, **{other.name: other.scores(rows) for other in others}
+        ),
+        excluded=cohort.excluded(),
+    )
+
+
+def horizon_of(records: Records, rows: pd.DataFrame) -> int:
+    """As many whole years, up to five, as the data reach for half of the people."""
+    assert records.reach
+    return years_in_reach((records.reach[1] - rows.index_date.median().date()).days)
+
+
+def _starting(study: ClaimsFrailty, records: Records) -> Cohort:
+    if study.cohort is not None:
+        return own_cohort(study.cohort, records, study.date_format)
+    assert records.reach
+    if not (day := study.index_date):
+        if records.dates_shifted:
+            raise GerasError('These dates are shifted for each person, so no one day suits all. Give a "cohort".')
+        first, last = max(records.reach[0], min(records.days)), records.reach[1]
+        horizon = study.horizon_days or years_in_reach((last - first).days - 365) or 365
+        day = last - timedelta(horizon)
+    return Cohort.of(
+        records, f"SELECT person_id, {literal(day)} AS index_date FROM ({everyone(records)})", "in the data"
+    )

@@ -1,0 +1,1 @@
+"""Frailty from the topics of clinical notes (Shao et al., 2016)."""

@@ -1,0 +1,152 @@
+"""Which topics show frailty: as reviewers marked them, or until then as a word list suggests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geras.errors import GerasError, counted
+from geras.records.tables import Records
+from geras.sources import keyed
+from geras.stats.agreement import kappa_with_interval
+from geras.stats.estimates import attempt
+from geras.store import outputs
+from geras.topics.corpus import stop_list
+from geras.topics.model import TopicModel
+
+SETTLING = "agreed"  # The reviewer whose marks settle a disagreement.
+MAX_REVIEWERS = 20
+_WORDS = Path(__file__).with_name("frailty_words.txt")
+_LISTED_OF_TEN, _LISTED_OF_TWENTY = 3, 5
+_COLUMNS = {
+    "topic": keyed.number(0, 10**6),
+    "frailty": keyed.yes_or_no,
+    "reviewer": keyed.word,
+    "name": keyed.text,
+    "words": keyed.word,
+}
+_START_AGAIN = (
+    'Remove "marks" from the study file and run it, to get a new sheet to mark. Or set model, under [topics], to '
+    "the folder of the topics that were marked."
+)
+
+
+@dataclass(frozen=True)
+class Marks:
+    topics: list[int]
+    names: dict[int, str] = field(default_factory=dict)
+    votes: pd.DataFrame = field(default_factory=pd.DataFrame)  # Topics by reviewers, and empty when unreviewed.
+    cautions: Sequence[str] = ()
+
+    @property
+    def reviewers(self) -> list[str]:
+        return list(self.votes.columns)
+
+    def agreement(self) -> list[dict[str, Any]]:
+        lines = []
+        for first, second in combinations(self.reviewers, 2):
+            table = np.bincount(2 * self.votes[first] + self.votes[second], minlength=4).reshape(2, 2)
+            counts = {
+                "both": table[1, 1],
+                "first_only": table[1, 0],
+                "second_only": table[0, 1],
+                "neither": table[0, 0],
+            }
+            lines.append({"first": first, "second": second} | counts | attempt("kappa", kappa_with_interval, table))
+        return lines
+
+
+def suggested(top_words: Sequence[Sequence[str]]) -> Marks:
+    """Reviewers are asked to judge by the first ten words, with the next ten as an aid, and so does this."""
+    listed = stop_list(_WORDS)
+    return Marks(
+        [
+            topic
+            for topic, words in enumerate(top_words)
+            if len(listed.intersection(words[:10])) >= _LISTED_OF_TEN
+            and len(listed.intersection(words)) >= min(_LISTED_OF_TWENTY, len(words) / 2)
+        ]
+    )
+
+
+def sheet_to_mark(model: TopicModel, folder: Path) -> Path:
+    """It is named for its model and never replaced, since someone may be filling it in. It shows no outcome."""
+    if not (path := folder / f"topics_to_mark_{model.identity[:6]}.csv").exists():
+        words = [" ".join(top) for top in model.top_words()]
+        sheet = pd.DataFrame({"topic": range(len(words)), "frailty": "", "name": "", "words": words})
+        with outputs.staged(path) as partial:
+            partial.write_bytes(outputs.spreadsheet_csv(sheet))
+    return path
+
+
+def read_marks(given: Sequence[Any], records: Records) -> pd.DataFrame:
+    """A table that names no reviewer is one reviewer's. One without `frailty` lists the frailty topics alone."""
+    tables = []
+    for number, source in enumerate(given, 1):
+        table = keyed.read_table(source, "marks", records.engine, _COLUMNS, ["topic"], others=keyed.text)
+        records.paths += table.paths
+        rows = records.engine.pandas(f"SELECT * FROM {table.relation}")
+        if "frailty" not in rows and (unread := [name for name in rows if name not in _COLUMNS]):
+            raise GerasError(
+                f'{table.name} has no column "frailty", of yes or no. If "{unread[0]}" holds the marks, rename it.'
+            )
+        if rows.topic.isna().any() or (rows.topic % 1).any():
+            raise GerasError(f"{table.name} has a row without a topic's number. Fill it in.")
+        rows = rows.assign(frailty=rows.get("frailty", True), file=table.name).reindex(columns=[*_COLUMNS, "file"])
+        if rows.frailty.isna().all():
+            raise GerasError(f'{table.name} marks no topic. Write yes or no under "frailty".')
+        if rows.reviewer.nunique() > 1 and rows.reviewer[rows.frailty.notna()].isna().any():
+            raise GerasError(f"{table.name} has a mark without a reviewer. Fill it in.")
+        is_agreed = Path(table.name).stem.lower() == SETTLING
+        unnamed = next(iter(rows.reviewer.dropna()), SETTLING if is_agreed else f"reviewer {number}")
+        tables.append(rows.assign(reviewer=rows.reviewer.astype(object).fillna(unnamed)))
+    marks = pd.concat(tables, ignore_index=True).astype({"topic": int, "frailty": "boolean"})
+    if marks.reviewer.nunique() > MAX_REVIEWERS:
+        raise GerasError(f"The marks name more than {MAX_REVIEWERS} reviewers. Is that the right column?")
+    return marks
+
+
+def settled(marks: pd.DataFrame, model: TopicModel, is_new_model: bool, first_decides: bool) -> Marks:
+    """A topic counts if most reviewers mark it, or as `agreed` says. In the paper the first reviewer decides."""
+    _refuse_other_topics(marks, model.top_words(), is_new_model)
+    given = marks.dropna(subset="frailty").drop_duplicates(["reviewer", "topic", "frailty"])
+    for row in given[given.duplicated(["reviewer", "topic"])].itertuples():
+        raise GerasError(f'{row.file} marks topic {row.topic} both yes and no. Keep one, or add a column "reviewer".')
+    answers = given.pivot(index="topic", columns="reviewer", values="frailty")[given.reviewer.unique()]
+    answers = answers.reindex(range(len(model.sizes))).astype("boolean")
+    agreed = answers.pop(SETTLING) if SETTLING in answers and answers.shape[1] > 1 else pd.Series(dtype="boolean")
+    votes = answers.fillna(False).astype(int)
+    verdict = votes.iloc[:, 0] == 1 if first_decides else votes.mean(axis=1) > 0.5
+    verdict = agreed.dropna().combine_first(verdict).astype(bool)
+
+    cautions = []
+    if blank := int(answers.loc[:, (~answers).any()].isna().sum().sum()):
+        cautions.append(
+            f"{counted(blank, 'mark')} of the reviewers' {'was' if blank == 1 else 'were'} left blank, and taken as no."
+        )
+    if not first_decides and (tied := int((votes.mean(axis=1) == 0.5).drop(agreed.dropna().index).sum())):
+        cautions.append(
+            f"The reviewers split evenly on {counted(tied, 'topic')}, which did not count. Marks from a reviewer "
+            f'called "{SETTLING}" settle a disagreement.'
+        )
+    names = marks.dropna(subset="name").drop_duplicates("topic").set_index("topic").name.to_dict()
+    return Marks(verdict.index[verdict].tolist(), names, votes, cautions)
+
+
+def _refuse_other_topics(marks: pd.DataFrame, top_words: Sequence[Sequence[str]], is_new_model: bool) -> None:
+    """Topics are numbered anew by every fit, so old marks would pick the wrong ones."""
+    for row in marks.itertuples():
+        if row.topic >= len(top_words):
+            raise GerasError(
+                f"{row.file} marks topic {row.topic}, and the last is {len(top_words) - 1}.\n{_START_AGAIN}"
+            )
+        words = row.words.replace(",", " ").split() if isinstance(row.words, str) else []
+        if words != list(top_words[row.topic][: len(words)]) or (is_new_model and not words):
+            raise GerasError(
+                f"{row.file} was marked for other topics than these: the notes, the cohort or the settings of the "
+                f"topics have changed.\n{_START_AGAIN}"
+            )

@@ -1,0 +1,144 @@
+"""From a first diagnosis and the year's notes to the odds of a poor outcome for each frailty topic."""
+
+from contextlib import suppress
+
+import pandas as pd
+import pyarrow as pa
+
+from geras import progress
+from geras.cohorts import episodes
+from geras.cohorts.cohort import Cohort
+from geras.cohorts.follow_up import ADMISSION, DEATH, FollowUp
+from geras.cohorts.tables import own_cohort, own_outcomes, with_covariates
+from geras.errors import GerasError
+from geras.features.claims import with_visits
+from geras.features.topics import fitted_topics, topics_present, with_notes
+from geras.instruments.definition import built_in, with_window
+from geras.instruments.patterns import CodeLists
+from geras.records.tables import Records
+from geras.report.findings import Findings, in_a_list
+from geras.sources.code_table import read_code_table
+from geras.sources.keyed import Keyed
+from geras.sources.notes import Notes
+from geras.stats.labelled import Labelled
+from geras.store.study_folder import MODEL
+from geras.studies.cohort_section import require_both_classes
+from geras.studies.evaluation import held_out_settings
+from geras.studies.note_frailty import marks as marking
+from geras.studies.note_frailty.association import Association
+from geras.studies.note_frailty.settings import NoteFrailty
+from geras.studies.note_frailty.write_up import Counted
+from geras.studies.study import Run
+from geras.topics.corpus import stop_list
+from geras.topics.model import TopicModel, load_model
+from geras.topics.sampling import drawn
+from geras.topics.summary import survey
+
+
+def run(study: NoteFrailty, run: Run) -> Findings:
+    records = run.records
+    given_marks = marking.read_marks(study.marks, records) if study.marks else None
+    codes = _codes(study, records)
+    scored, notes = with_notes(_starting(study, records, codes), study.window_days)
+    scored = scored.without(f"no notes in the {study.window_days:,} days before the index date", "notes = 0")
+
+    # Topics are fitted on everyone with notes, so that no setting of the outcome can change them.
+    cohort = with_covariates(
+        _with_charlson(with_visits(scored, study.window_days), study), study.covariates, study.date_format
+    )
+    follow_up = FollowUp(cohort, study.horizon_days, own_outcomes(study.outcome_dates, records, study.date_format))
+    cohort = follow_up.within_reach()
+    rows = cohort.frame()
+    rows["charlson"] = rows["score: charlson"].fillna(0).astype(int)
+    outcome, words, cautions = _outcome(study, follow_up, codes)
+    outcome = outcome.loc[rows.index].assign(**({"left": False} if study.is_published else {}))
+    known, is_case = rows[~outcome.left], outcome.happened[~outcome.left]
+    require_both_classes(cohort, known, is_case, f"had the outcome ({words})")
+    held_out = held_out_settings(study, cohort, known, Labelled.of(is_case))
+
+    model = _topics(study, run, notes, rows.person_id, outcome)
+    sheet = marking.sheet_to_mark(model, run.folder)
+    if given_marks is None:
+        marks = marking.suggested(model.top_words())
+    else:
+        marks = marking.settled(given_marks, model, _replaces_another(model, study, run), study.is_published)
+    if not marks.topics:
+        raise GerasError(
+            f"None of the {len(model.sizes):,} stable topics {'is marked as' if study.marks else 'looks like'} a "
+            "frailty "
+            f'topic, so there is nothing to count.\nMark them in {sheet}, and name that file under "marks".'
+        )
+    everyone = scored.frame()
+    present = topics_present(model, notes, everyone.index, run.threads, run.steps).only(list(map(str, marks.topics)))
+    association = Association(study, cohort, rows, outcome, run, present.held()[rows.index], held_out)
+    found = Counted(
+        study, association, words, model, survey(model, notes, run.threads), marks, sheet.name, everyone, present
+    )
+    progress.say(found.first_finding())
+    return found.findings(cautions)
+
+
+def _codes(study: NoteFrailty, records: Records) -> CodeLists:
+    if isinstance(study.condition, str):
+        return episodes.heart_failure()
+    listed = read_code_table(study.condition, records).values()
+    return {system: [code for codes in listed for code in codes.get(system, ())] for system in set().union(*listed)}
+
+
+def _starting(study: NoteFrailty, records: Records, codes: CodeLists) -> Cohort:
+    if study.cohort is None:
+        firsts = f"SELECT person_id, date AS index_date FROM ({episodes.first_diagnoses(records, codes)})"
+        cohort = Cohort.of(records, firsts, f"with a diagnosis of {study.condition_in_words}")
+    else:
+        cohort = own_cohort(study.cohort, records, study.date_format)
+    cohort = cohort.alive_and_seen(study.window_days, study.min_age)
+    return cohort.without("a later index date of the same person", f"NOT {cohort.first_of_each()}")
+
+
+def _with_charlson(cohort: Cohort, study: NoteFrailty) -> Cohort:
+    """Their notes show that these people were seen, so a window without a diagnosis is a true zero."""
+    cohort = cohort.scored([with_window(built_in("charlson"), study.window_days)])
+    return cohort.without_missing("score: charlson_status", excused="missing: no diagnosis in the window")
+
+
+def _outcome(study: NoteFrailty, follow_up: FollowUp, codes: CodeLists) -> tuple[pd.DataFrame, str, list[str]]:
+    """The outcome, its name, and a caution if the data show only a part of it."""
+    for_condition = study.admissions_for == "condition"
+    admissions = f"{study.admissions} or more admissions" if study.admissions > 1 else "admission"
+    wanted = {DEATH: "death"} if study.death else {}
+    if study.admissions:
+        wanted[ADMISSION] = admissions + f" with {study.condition_in_words}" * for_condition
+    shown = {name: words for name, words in wanted.items() if name in follow_up.names()}
+    lacking = in_a_list([f"{name}s" for name in wanted if name not in shown], "or")
+    if not shown:
+        raise follow_up.cohort.error(
+            f"The data hold no {lacking}, so there is no outcome.",
+            'Give people a death_date, or events the setting inpatient, or give "outcome_dates".',
+        )
+    if ADMISSION in shown:
+        outcome = follow_up.outcome(ADMISSION, study.admissions, DEATH in shown, codes if for_condition else None)
+    else:
+        outcome = follow_up.outcome(DEATH)
+    words = " or ".join(shown.values())
+    return outcome, words, [f"The data hold no {lacking}, so the outcome is {words} alone."] * bool(lacking)
+
+
+def _topics(study: NoteFrailty, run: Run, notes: Notes, people: "pd.Series[str]", outcome: pd.DataFrame) -> TopicModel:
+    chosen, records = study.topics, run.records
+    if chosen.model:
+        return load_model(chosen.model)
+    labels = None
+    if chosen.sampling == "balanced":
+        table = pa.table({"person_id": pa.array(people), "label": pa.array(outcome.happened)})
+        labels = Keyed("The outcome", records.engine.attach(table), ["person_id", "label"], [])
+    records.paths += [chosen.stop_words] * hasattr(chosen.stop_words, "is_file")
+    sample = drawn(notes, study.seed, chosen.sample, chosen.sampling == "one-per-day", labels)
+    return fitted_topics(
+        sample, chosen.options(study.seed), stop_list(chosen.stop_words), run.threads, run.steps, run.work
+    )
+
+
+def _replaces_another(model: TopicModel, study: NoteFrailty, run: Run) -> bool:
+    with suppress(GerasError):
+        return not study.topics.model and load_model(run.folder / MODEL).identity != model.identity
+    return False

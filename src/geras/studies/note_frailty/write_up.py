@@ -1,0 +1,366 @@
+"""A note-frailty study in words, tables and figures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geras.errors import counted
+from geras.features.matrix import Features
+from geras.report import figures, topic_page
+from geras.report.findings import Figure, Findings, Section, Table, cell, interval, period, styled
+from geras.store import outputs
+from geras.studies.cohort_section import cohort_section, flow_rows
+from geras.studies.evaluation import Evaluation
+from geras.studies.note_frailty.association import RANGES, WITH_TOPICS, WITHOUT_TOPICS, Association
+from geras.studies.note_frailty.marks import Marks
+from geras.studies.note_frailty.settings import NoteFrailty
+from geras.topics.model import PAGE, TABLE, TopicModel
+from geras.topics.summary import Survey, topics_csv
+
+FRAILTY_TOPICS = "frailty_topics.csv"
+_SAMPLING = {
+    "blind": "drawn at random, without regard to outcomes",
+    "one-per-day": "drawn at random from one note for each person and day, without regard to outcomes",
+    "balanced": "drawn equally from cases and controls",
+}
+
+
+@dataclass(frozen=True)
+class Counted:
+    study: NoteFrailty
+    association: Association
+    outcome: str
+    model: TopicModel
+    survey: Survey
+    marks: Marks
+    sheet: str
+    everyone: pd.DataFrame  # All who have a score, whether or not they could be followed.
+    present: Features
+
+    def first_finding(self) -> str:
+        found, what = self.association.odds_ratios, f"{self.outcome} within {period(self.study.horizon_days)}"
+        if np.isnan(ratio := found["odds_ratio"]):
+            return f"No odds ratio for {what} could be estimated ({found['odds_ratio_problem']})."
+        figure = f"odds ratio {styled(ratio, '2')}, {interval(found, 'odds_ratio', '2')}"
+        if found["odds_ratio_low"] <= 1 <= found["odds_ratio_high"]:
+            return (
+                f"The number of frailty topics in a person's notes showed no clear link with {what} ({figure}, for "
+                "each topic)."
+            )
+        change = f"{abs(ratio - 1):.0%} {'higher' if ratio > 1 else 'lower'}"
+        return f"Each frailty topic in a person's notes went with {change} odds of {what} ({figure})."
+
+    def findings(self, cautions: Sequence[str]) -> Findings:
+        study, association, marks = self.study, self.association, self.marks
+        found, judged = association.odds_ratios, association.evaluation()
+        elsewhere = association.elsewhere() if association.held_out else None
+        finding = [self.first_finding(), f"That is after adjusting for {association.adjusted_for}."]
+        if pd.notna(found["frail_odds_ratio"]):
+            share = (association.counts >= study.cut_off).mean()
+            finding.append(
+                f"For the {share:.0%} of people with {study.cut_off} or more, the odds ratio was "
+                f"{cell(found, 'frail_odds_ratio', '2')}."
+            )
+        if judged:
+            finding.append(
+                f"In predicting the outcome, a model with the topics was {judged.against(WITHOUT_TOPICS)} one without."
+            )
+        meanings = {
+            "odds_ratio": "odds ratio for each frailty topic",
+            "frail_odds_ratio": f"odds ratio for {study.cut_off} or more",
+        }
+        headlines = [
+            (styled(found[k], "2"), interval(found, k, "2"), words)
+            for k, words in meanings.items()
+            if pd.notna(found[k])
+        ]
+        state = "frailty topics" + ", unreviewed" * (not marks.reviewers)
+        headlines.append((f"{len(marks.topics)}", f"of {len(self.model.sizes):,} stable topics", state))
+        headlines.append(
+            (f"{len(association.rows):,}", f"{association.outcome.happened.sum():,} had the outcome", "people")
+        )
+        agreement = marks.agreement()
+        return Findings(
+            title=study.title or "Frailty in the notes, and what followed",
+            finding=finding,
+            headlines=headlines,
+            cautions=[*self._cautions(), *marks.cautions, *cautions],
+            sections=[
+                self._cohort(),
+                self._topics(),
+                self._counts(),
+                self._odds(),
+                *self._prediction(judged, elsewhere),
+            ],
+            methods=self._methods(),
+            results={
+                "odds_ratio": found["odds_ratio"],
+                "odds_ratio_interval": [found["odds_ratio_low"], found["odds_ratio_high"]],
+                "frail_odds_ratio": found["frail_odds_ratio"],
+                "frail_odds_ratio_interval": [found["frail_odds_ratio_low"], found["frail_odds_ratio_high"]],
+                "outcome": self.outcome,
+                "people": len(association.rows),
+                "cases": int(association.outcome.happened.sum()),
+                "left_early": int(association.outcome.left.sum()),
+                "stable_topics": len(self.model.sizes),
+                "topic_model": self.model.identity,
+                "frailty_topics": marks.topics,
+                "reviewed": bool(marks.reviewers),
+                "kappa": agreement[0]["kappa"] if agreement else None,
+                "correlation": association.correlation,
+                "crossing": association.crossing(),
+                **(judged.results() if judged else {"auc": None, "baseline_auc": None}),
+                "validation": [] if elsewhere is None else elsewhere.frame.to_dict("records"),
+                "cohort": flow_rows(association.cohort),
+            },
+            scores=self.everyone[["person_id"]].assign(
+                score=self.present.held(),
+                index_date=self.everyone.index_date,
+                notes=self.everyone.notes,
+                outcome=association.outcome.happened[association.known].astype("Int64"),
+            ),
+            excluded=association.cohort.excluded(),
+            save_model=self._save,
+        )
+
+    def _cautions(self) -> list[str]:
+        found = []
+        if not self.marks.reviewers:
+            found.append(
+                "The frailty topics are unreviewed: a model-written word list suggested them, so treat every figure as "
+                f'provisional. Have two clinicians each fill in a copy of {self.sheet}, name those under "marks", and '
+                "run again."
+            )
+        if self.study.is_published:
+            found.append(
+                "This follows the published protocol: the odds ratios are not adjusted for the number of notes, "
+                "and those "
+                "who left early count as controls."
+            )
+        if self.study.topics.sampling == "balanced" and not self.study.topics.model:
+            found.append("The notes to fit on were drawn by outcome, so the topics are not blind to it.")
+        return found
+
+    def _cohort(self) -> Section:
+        rows, outcome = self.association.rows, self.association.outcome
+        groups = {"Cases": outcome.happened, "Controls": ~outcome.happened & ~outcome.left}
+        groups |= {"Left early": outcome.left} if outcome.left.any() else {}
+        bands = pd.cut(rows.charlson, [-1, 0, 1, 2, 3, 4, 99], labels=[*"01234", "5 or more"])
+        more = pd.DataFrame({"frailty topics": self.association.counts, "Charlson index": bands})
+        section = cohort_section(self.association.cohort, rows, groups, more)
+        cases = f"Cases are those with {self.outcome} within {period(self.study.horizon_days)}."
+        return Section(section.title, [f"{section.parts[0]} {cases}", *section.parts[1:]])
+
+    def _frailty_topics(self) -> pd.DataFrame:
+        words, topics = self.model.top_words(), self.marks.topics
+        return pd.DataFrame(
+            {
+                "topic": topics,
+                "name": [self.marks.names.get(topic, "") for topic in topics],
+                "words": [" ".join(words[topic]) for topic in topics],
+                "people": self.present.holders().to_numpy(),
+                "share": self.present.holders().to_numpy() / len(self.everyone),
+            }
+        ).sort_values("people", ascending=False, kind="stable")
+
+    def _topics(self) -> Section:
+        model, marks = self.model, self.marks
+        chosen = (
+            f"marked by {counted(len(marks.reviewers), 'reviewer')}"
+            if marks.reviewers
+            else "suggested by a word list, and unreviewed"
+        )
+        shown = {
+            "Topic": "topic",
+            **({"Name": "name"} if marks.names else {}),
+            "Top words": "words",
+            "People": "share:percent",
+        }
+        parts: list[str | Table | Figure] = [
+            f"Of {model.topics_per_run:,} topics, {len(model.sizes):,} were stable, and {len(marks.topics):,} of "
+            "those were "
+            f"{chosen}{'' if not marks.reviewers else ' as showing frailty'}. model/{PAGE} shows every topic with "
+            "passages, and no outcomes.",
+            Table(
+                "frailty_topics",
+                "The frailty topics",
+                self._frailty_topics(),
+                shown,
+                "A topic says what a note is about, and not that the person has it.",
+            ),
+        ]
+        if agreement := marks.agreement():
+            shown = {"First": "first", "Second": "second", "Both": "both:count", "First only": "first_only:count"}
+            shown |= {"Second only": "second_only:count", "Neither": "neither:count", "Kappa": "kappa:2"}
+            parts.append(Table("agreement", "Agreement between reviewers", pd.DataFrame(agreement), shown))
+        return Section("Topics", parts)
+
+    def _counts(self) -> Section:
+        association, crossing = self.association, self.association.crossing()
+        ranges = association.shares(list(RANGES.values())).assign(topics=list(RANGES))
+        shares = ranges.set_index("topics")[["cases_share", "controls_share"]].set_axis(["Cases", "Controls"], axis=1)
+        shares = shares[[start <= len(self.marks.topics) for start in RANGES.values()]]
+        shown = {"Cases": "cases:count", "Share of cases": "cases_share:percent", "Controls": "controls:count"}
+        shown |= {"Share of controls": "controls_share:percent", "Ratio": "ratio:2"}
+        weighted = "Shares are weighted for those who left early." * bool(association.outcome.left.any())
+        words = "The paper's cut-off of 4 was where the share of cases passed that of controls, for its own topics. "
+        words += f"Here it does so at {crossing}." if crossing else "Here it does not."
+        if pd.notna(association.correlation):
+            words = words + (
+                f" The ratio of the shares has a correlation of {styled(association.correlation, '2')} with the count."
+            )
+        return Section(
+            "Cases and controls",
+            [
+                words,
+                Figure(
+                    "distribution",
+                    "Frailty topics in cases and in controls",
+                    partial(figures.grouped_bars, shares=shares, label="Frailty topics"),
+                    weighted,
+                ),
+                Figure(
+                    "ratio",
+                    "Ratio of the shares at each count",
+                    partial(figures.ratio_by_count, table=association.by_count, crossing=crossing),
+                ),
+                Table(
+                    "distribution",
+                    "People in each range of topics",
+                    ranges,
+                    {"Topics": "topics", **shown},
+                    weighted,
+                    folded=True,
+                ),
+                Table(
+                    "ratio",
+                    "People at each count of topics",
+                    association.by_count,
+                    {"Topics": "label", **shown},
+                    weighted,
+                    folded=True,
+                ),
+            ],
+        )
+
+    def _odds(self) -> Section:
+        association, cut_off = self.association, self.study.cut_off
+        shown: dict[str, Any] = {
+            "Term": "term",
+            "Coefficient": "coefficient:3",
+            "Odds ratio": "odds_ratio:2",
+            "p": "coefficient_p:p",
+        }
+        note = "Age is in years." + " The term for notes is for each doubling." * (not self.study.is_published)
+        frail = association.regression(association.counts >= cut_off, f"{cut_off} or more frailty topics")
+        return Section(
+            "Odds of the outcome",
+            [
+                Table(
+                    "regression_count",
+                    "Logistic regression with the number of frailty topics",
+                    association.regression(association.counts, "each frailty topic"),
+                    shown,
+                    note,
+                ),
+                Table(
+                    "regression_cut_off",
+                    f"Logistic regression with {cut_off} or more topics against fewer",
+                    frail,
+                    shown,
+                    note,
+                ),
+                Table(
+                    "other_analyses",
+                    "The odds ratio under other choices",
+                    pd.DataFrame(association.other_analyses()),
+                    {"": "analysis", "Odds ratio": "odds_ratio:2", "p": "odds_ratio_p:p"},
+                    ""
+                    if self.study.is_published
+                    else "More notes give more chances for a topic to appear, and the ill have more notes.",
+                    "exposure",
+                ),
+            ],
+        )
+
+    def _prediction(self, judged: Evaluation | None, elsewhere: Table | None) -> list[Section]:
+        if not judged:
+            return [Section("Prediction", ["No model could be fitted in every fold: one of them separates."])]
+        table, roc = judged.discrimination("Predictions are out of fold. Intervals and tests are DeLong's.")
+        words = f'"{WITH_TOPICS}" is the logistic regression on their number and {self.association.adjusted_for}.'
+        return [
+            Section("Prediction", [words, table, roc, *filter(None, [elsewhere])]),
+            judged.in_use(self.study.thresholds),
+            judged.by_subgroup(None),
+        ]
+
+    def _methods(self) -> list[str]:
+        study, model, association, marks = self.study, self.model, self.association, self.marks
+        index = (
+            "a date of our choosing"
+            if study.cohort is not None
+            else f"the first recorded diagnosis of {study.condition_in_words}"
+        )
+        covered = "cover and " * ("coverage" in association.cohort.records.relations)
+        cohort = (
+            "We followed the method of Shao et al. (AMIA Annual Symposium Proceedings, 2016). The index date was "
+            f"{index}. "
+            f"People needed {covered}at least one note in the {study.window_days:,} days that ended the day before it: "
+            f"{len(self.everyone):,} did, with {self.everyone.notes.sum():,} notes, and {len(association.rows):,} "
+            "could be followed. "
+            f"The outcome was {self.outcome} in the {study.horizon_days:,} days after the index date."
+            + " Overlapping claims and transfers counted as one admission."
+            * ("admission" in self.outcome)
+        )
+        source = (
+            "fitted beforehand"
+            if study.topics.model
+            else f"from before the index dates, {_SAMPLING[study.topics.sampling]}"
+        )
+        topics = (
+            f"We ran latent Dirichlet allocation {len(model.runs)} times, with {model.topics_per_run:,} topics and "
+            f"{model.options.iterations:,} iterations, on {model.about['notes']:,} notes {source}. This was done once, "
+            "outside any "
+            "cross-validation. Topics that recurred in the runs within a cosine distance of "
+            f"{model.options.stable_below:g} were stable "
+            f"({len(model.sizes):,}), and were present in a note where two runs gave them a proportion of "
+            f"{model.options.present_from:g} or more. "
+        )
+        if not marks.reviewers:
+            topics += (
+                f"A model-written word list suggested {counted(len(marks.topics), 'frailty topic')}, which no one has "
+                "reviewed. "
+            )
+        else:
+            kappa = "".join(f" (kappa {cell(line, 'kappa', '2')})" for line in marks.agreement()[:1])
+            topics += (
+                f"{counted(len(marks.reviewers), 'reviewer')} marked the topics that show frailty{kappa}, and "
+                f"{len(marks.topics):,} counted. "
+            )
+        topics += "A person's score was the number of distinct frailty topics in their notes."
+        analysis = (
+            f"We fitted logistic regressions on the score, and on a score of {study.cut_off} or more, adjusted for "
+            f"{association.adjusted_for}. The Charlson index used Quan's codes over the same window as the notes. "
+        )
+        if left := association.outcome.left.sum():
+            analysis += (
+                f"For the {counted(left, 'person', 'people')} whose cover ended before their outcome was known, the "
+                "rest were "
+                "weighted by the inverse of their chance of staying, with robust standard errors. "
+            )
+        analysis += f"Discrimination and calibration are from {study.folds}-fold cross-validation."
+        return [cohort, topics, analysis]
+
+    def _save(self, folder: Path) -> None:
+        self.model.save(
+            folder, {TABLE: topics_csv(self.model, self.survey), PAGE: topic_page.render(self.model, self.survey)}
+        )
+        chosen = self._frailty_topics()[["topic", "name", "words"]].assign(
+            reviewed="yes" if self.marks.reviewers else "no"
+        )
+        (folder / FRAILTY_TOPICS).write_bytes(outputs.spreadsheet_csv(chosen))
