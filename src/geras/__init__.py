@@ -7,6 +7,8 @@ from geras.version import VERSION as __version__  # noqa: F401
 TYPE_CHECKING = False  # Importing `typing` here would slow every `geras --help`.
 if TYPE_CHECKING:
     from geras.api.demo import demo as demo
+    from geras.api.mentions import mentions as mentions
+    from geras.api.mentions import mentions_to_file as mentions_to_file
     from geras.api.reading import check as check
     from geras.api.reading import load as load
     from geras.api.scoring import explain as explain
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 # Each name is imported when it is first used, so that scoring does not wait for Numba.
 _HOMES = {
     "api.demo": ("demo",),
+    "api.mentions": ("mentions", "mentions_to_file"),
     "api.reading": ("check", "load"),
     "api.scoring": ("explain", "score", "score_to_file"),
     "api.studies": ("Results", "init", "run"),

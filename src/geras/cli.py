@@ -62,6 +62,10 @@ def _run(command: str, options: dict[str, Any]) -> str:
 
             verb: Any = topics.fit_topics if options.pop("action") == "fit" else topics.apply_topics_to_file
             return str(verb(**options))
+        if command == "mentions":
+            from geras.api.mentions import mentions_to_file
+
+            return mentions_to_file(**options)
         if command == "demo":
             from geras.api.demo import demo
 
@@ -106,7 +110,7 @@ def _parser() -> argparse.ArgumentParser:
     for added in (score, explain):
         _add_scoring_options(added)
     topics = commands.add_parser("topics", help="find the stable topics of notes, and their presence in any note")
-    for added in (check, score, explain, *_topic_commands(topics)):
+    for added in (check, score, explain, *_topic_commands(topics), _mentions_command(commands)):
         _add_reading_options(added)
     init = commands.add_parser("init", help="write a study file with every setting explained")
     init.add_argument("study", metavar="STUDY", help="claims-frailty or note-frailty")
@@ -152,6 +156,17 @@ def _topic_commands(parser: argparse.ArgumentParser) -> tuple[argparse.ArgumentP
     sampling.add_argument("--one-per-day", action="store_true", help="one note for each person and day")
     sampling.add_argument("--balance", metavar="FILE", help="as many notes for each label, from person_id and label")
     return fit, apply
+
+
+def _mentions_command(commands: Any) -> argparse.ArgumentParser:
+    added: argparse.ArgumentParser = commands.add_parser("mentions", help="list the geriatric findings in notes")
+    added.add_argument("notes", metavar="NOTES", help="a file or folder with note_id and text, or a source.toml")
+    added.add_argument("-o", "--output", required=True, metavar="FILE", help=".csv, .parquet, .xlsx or .dta")
+    added.add_argument("--terms", metavar="FILE", help="a table of term and concept, in place of the built-in lexicon")
+    added.add_argument("--umls", metavar="DIR", help="your MRCONSO.RRF and MRSTY.RRF, in place of the built-in lexicon")
+    added.add_argument("--add-terms", metavar="FILE", help="a table of term and concept, added to the lexicon in use")
+    _add_threads(added)
+    return added
 
 
 def _add_scoring_options(parser: argparse.ArgumentParser) -> None:

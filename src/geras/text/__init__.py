@@ -1,0 +1,1 @@
+"""Findings in notes: tokens, sentences, terms and their context."""
