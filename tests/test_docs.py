@@ -43,6 +43,12 @@ def test_a_source(tmp_path, example):
     assert scores(write(tmp_path, "source.toml", example.replace(".csv.gz", ".csv"))) == {"a": 1}
 
 
+def test_a_study_in_python(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(*examples("docs/studies.md", "python"), names := {})
+    assert names["found"].report.is_file()
+
+
 def test_topics_in_python(capsys):
     exec(*examples("docs/topics.md", "python"), {})
     assert {"walker", "cane"} <= set(capsys.readouterr().out.split()) <= {"unsteady", "gait", "uses", "walker", "cane"}

@@ -11,6 +11,7 @@ from geras.simulate.health_system import simulate_health_system
 
 PEOPLE = 4000
 _SIMULATED = "simulated patients"
+_REMARK = "The patients are simulated: this shows that the method runs, and not how accurate it is."
 STUDIES = {
     "claims-frailty": {
         "title": f"A frailty index from claims, in {_SIMULATED}",
@@ -34,7 +35,9 @@ def demo(folder: FilePath = "geras-demo", threads: int | None = None) -> str:
     home = Path(folder)
     with plain_errors():
         files = {
-            home / f"{name}.toml": tomli_w.dumps({"study": name, "data": "simulated/data", **settings})
+            home / f"{name}.toml": tomli_w.dumps(
+                {"study": name, "data": "simulated/data", "remark": _REMARK, **settings}
+            )
             for name, settings in STUDIES.items()
         }
         for path, text in files.items():
@@ -50,5 +53,5 @@ def demo(folder: FilePath = "geras-demo", threads: int | None = None) -> str:
 
     found = {path.stem: run(path, path.with_suffix(""), threads=threads) for path in files}
     lines = [f"{name}: {results.summary.partition(chr(10))[0]}\n" for name, results in found.items()]
-    lines.append("The patients are simulated: this shows that the methods run, not how accurate they are. Open:")
+    lines.append(f"{_REMARK} Open:")
     return "\n".join([*lines, *(str(results.report) for results in found.values())])

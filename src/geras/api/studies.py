@@ -87,7 +87,7 @@ def run(
         with outputs.work_folder(folder.path) as work, opened(settings.data, settings.needs, work, reading) as records:
             records = with_reach(records, settings.data_begin, settings.data_end)
             try:
-                findings = _finished(settings.run(Run(records, steps, workers, folder.path, work)), records)
+                findings = _finished(settings, Run(records, steps, workers, folder.path, work))
             except NotEstimableError as problem:
                 raise GerasError(f"The study's model could not be fitted: {problem}.") from None
             with folder.replaced(work, records.paths) as fresh:
@@ -113,9 +113,10 @@ def _read(given: FilePath | Mapping[str, Any], changes: Mapping[str, Any]) -> tu
     return read_study(content, path.name, path.parent), path.parent
 
 
-def _finished(findings: Findings, records: Records) -> Findings:
-    """With what every study says of its data, and its people in order."""
-    cautions = [*findings.cautions, *reading_cautions(records)]
+def _finished(study: Study, run: Run) -> Findings:
+    """A study's findings, with what every study says of its data, and its people in order."""
+    findings, records = study.run(run), run.records
+    cautions = [*filter(None, [study.remark]), *findings.cautions, *reading_cautions(records)]
     if "coverage" not in records.relations:
         cautions.append(
             "The data have no table of cover, so everyone is taken to have stayed until death or the data's end."
@@ -131,7 +132,7 @@ def _record(study: Study, home: Path, records: Records) -> dict[str, Any]:
 
     engine = records.engine
     with engine.step("Taking the inputs' fingerprints"):
-        inputs = [file_fingerprint(path) for path in dict.fromkeys(records.paths)]
+        inputs = [file_fingerprint(path) for path in dict.fromkeys(records.paths) if path not in records.unneeded]
         tables = {}
         if not isinstance(study.data, Path):
             for name, relation in records.relations.items():

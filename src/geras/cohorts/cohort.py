@@ -105,8 +105,8 @@ class Cohort:
         if min_age:
             cohort = cohort.without(f"under {min_age}", f"age < {min_age}")
         days = f"the {window_days:,} days before the index date"
-        cohort = cohort.without(f"the data, which begin on {span.first}, lack {days}", span.begins_inside(window, EVE))
-        cohort = cohort.without(f"the data, which end on {span.last}, lack {days}", span.ends_inside(EVE))
+        cohort = cohort.without(f"too near the start of the data ({span.first})", span.begins_inside(window, EVE))
+        cohort = cohort.without(f"after the end of the data ({span.last})", span.ends_inside(EVE))
         if "coverage" in records.relations:
             cohort = cohort.without(f"not covered for {days}", negated(is_covered(window, EVE)))
         return cohort

@@ -44,7 +44,7 @@ class FollowUp:
         reach = self.cohort.records.reach
         assert reach
         exits = f'"row" IN (SELECT "row" FROM {self._exits} WHERE '
-        too_late = f"the data, which end on {reach[1]}, lack the {self.horizon:,} days after the index date"
+        too_late = f"too near the end of the data ({reach[1]}) to be followed for {self.horizon:,} days"
         cohort = self.cohort.without(too_late, f"{exits} NOT in_reach)")
         return cohort.without("not followed after the index date", f"{exits} followed <= 0)")
 

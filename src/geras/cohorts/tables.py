@@ -50,7 +50,7 @@ def labelled_cohort(given: Any, records: Records, date_format: str | None) -> tu
     rows = engine.table(f"SELECT DISTINCT person_id, date AS index_date, label FROM {rows}")
     if twice := engine.count(f"(SELECT 1 FROM {rows} GROUP BY person_id, index_date HAVING count(*) > 1)"):
         raise GerasError(f"{table.name} gives {counted(twice, 'person', 'people')} two labels on one day. Keep one.")
-    cohort = Cohort.of(records, f"SELECT * FROM {rows}", f"assessed, in {table.name}")
+    cohort = Cohort.of(records, f"SELECT * FROM {rows}", f"in {table.name}")
     return cohort.without("too few criteria measured to tell" if is_fried else "no label", "label IS NULL"), is_fried
 
 

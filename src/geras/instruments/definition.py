@@ -24,7 +24,7 @@ DEFAULT = ("segal", "segal_race_free", "kim", "hfrs", "va_fi", "charlson", "elix
 TERMS = {"age_years": "birth_date", "male": "sex", "white": "race"}  # Each with the column that it needs.
 MAX_CONDITIONS = 2000
 MAX_WEIGHT = 10_000
-NAME = "[a-z][a-z0-9_]{0,21}"
+COLUMN_NAME = "[a-z][a-z0-9_]{0,21}"
 MEASURES = Path(__file__).parent / "measures"
 _FOLDER = Path(__file__).parent / "definitions"
 LISTS = (*CLAIM_CODES, "ndc", "rxnorm", "snomed")
@@ -213,7 +213,7 @@ def _parse(path: Path) -> Definition:
 
 
 def definition_of(top: Section) -> Definition:
-    if not re.fullmatch(NAME, name := top.require("name", str)):
+    if not re.fullmatch(COLUMN_NAME, name := top.require("name", str)):
         raise top.error('"name" heads a column, so use up to 22 lower-case letters, digits and underscores.')
     if not 1 <= (days := top.require("window_days", int)) <= MAX_WINDOW_DAYS:
         raise top.error(f'"window_days" must be from 1 to {MAX_WINDOW_DAYS}.')

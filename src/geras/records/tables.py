@@ -91,6 +91,7 @@ class Records:
     cover_means: str = ""
     reach: tuple[date, date] | None = None  # The first and last day of complete records, where a study fixes them.
     paths: list[Path] = field(default_factory=list)
+    unneeded: set[Path | None] = field(default_factory=set)  # Those of the paths whose rows this job did not read.
     copies: list[Path] = field(default_factory=list)  # Converted from slow formats.
     read: list[FileRead] = field(default_factory=list)
     not_read: dict[str, str] = field(default_factory=dict)  # File, and why.

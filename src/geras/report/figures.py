@@ -60,7 +60,7 @@ def flow(figure: Any, start: str, reasons: Sequence[str], end: str) -> None:
     box(0.2, 0.5, middle, "center", facecolor=WASH, edgecolor=LINE)
     box(0.02, 0.05, end, "bottom", facecolor="#e3eef0", edgecolor=COLOURS[0])
     arrow = {"arrowstyle": "-|>", "color": SOFT, "linewidth": 0.8}
-    axes.annotate("", (0.08, 0.05), (0.08, 0.95), arrowprops=arrow | {"shrinkB": 17}, zorder=0)
+    axes.annotate("", (0.08, 0.05), (0.08, 0.95), arrowprops=arrow | {"shrinkB": 25}, zorder=0)
     axes.annotate("", (0.2, 0.5), (0.08, 0.5), arrowprops=arrow | {"shrinkA": 0, "shrinkB": 7}, zorder=0)
     axes.set_axis_off()
 
@@ -107,9 +107,16 @@ def by_subgroup(figure: Any, groups: Mapping[str, tuple[Mapping[str, pd.DataFram
 def penalty_path(figure: Any, path: pd.DataFrame) -> None:
     axes, best = figure.subplots(), path[path.chosen]
     axes.plot(path.terms, path.auc, linewidth=1, **_series(0))
-    axes.plot(best.terms, best.auc, "o", color=COLOURS[1], markersize=9, fillstyle="none", label="Chosen")
+    axes.plot(best.terms, best.auc, "o", color=COLOURS[1], markersize=10, fillstyle="none")
+    axes.annotate(
+        "Chosen",
+        (best.terms.item(), best.auc.item()),
+        (0, -18),
+        textcoords="offset points",
+        ha="center",
+        color=COLOURS[1],
+    )
     axes.set(xlabel="Variables in the model", ylabel="Mean AUC in the held-out folds")
-    axes.legend(loc="lower center")
 
 
 def forest(figure: Any, table: pd.DataFrame, panels: Mapping[str, str]) -> None:

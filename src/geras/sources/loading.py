@@ -36,6 +36,7 @@ def read_records(
     else:
         used = _recognise([Frame(data, "the table")], assembly)
     assembly.records.paths += [file.path for file in used if file.path]
+    assembly.records.unneeded = {file.path for file in used} - {file.path for file in assembly.reader.numbered}
     return assembly.finish()
 
 

@@ -44,7 +44,7 @@ def flow_rows(cohort: Cohort) -> list[dict[str, Any]]:
 def cohort_section(cohort: Cohort, rows: pd.DataFrame, groups: Mapping[str, Any], more: pd.DataFrame) -> Section:
     """`groups` picks rows for each column of the characteristics, and `more` adds to those."""
     first, last = cohort.flow[0], cohort.flow[-1]
-    reasons = [f"{a.rows - b.rows:,}  {b.words}" for a, b in pairwise(cohort.flow)]
+    reasons = [f"{capital(b.words)}: {a.rows - b.rows:,}" for a, b in pairwise(cohort.flow)]
     start, end = f"{size_in_words(first)} {first.words}", f"{size_in_words(last)} studied"
     height = 1.7 + 0.24 * sum(1 + len(reason) // 78 for reason in reasons)
     shown: dict[str, Any] = {"Step": "step", "Left out": "left_out:count", "Remaining": "rows:count"}

@@ -110,7 +110,7 @@ class Evaluation:
 
     def discrimination(self, note: str) -> list[Table | Figure]:
         shown = {"Model": "model", "Variables": "variables:count", "Rows": "rows:count", "AUC": "auc:3"}
-        shown |= {f"{self.title} gains": "difference:+3", "p": "difference_p:p"}
+        shown |= {"First row less this": "difference:+3", "p": "difference_p:p"}
         drawn = {self.title: self.fitted.chances} | {r.title: r.scores for r in self.rivals[:2] if r.scores is not None}
         curves = {f"{t} ({area(self.labelled, s):.2f})": roc(self.labelled, s) for t, s in drawn.items()}
         return [

@@ -35,6 +35,7 @@ class Study:
     study: str = setting(str, "", "The kind of study.")
     data: Any = setting(Path, None, "The records: a file, a folder or a source.toml.", required=True)
     title: str | None = setting(str, None, "The report's title.", example="Frailty in our patients")
+    remark: str | None = setting(str, None, "What a reader must know, shown under the finding.", example="A pilot.")
     protocol: str = setting(
         str,
         "default",

@@ -139,7 +139,7 @@ def _as_toml(value: Any) -> str:
 
 def recorded(value: Any, folder: Path) -> Any:
     """Settings as plain values, with paths as a study file would give them."""
-    if is_dataclass(value):
+    if is_dataclass(value) and "rule" in fields(value)[0].metadata:
         value = {declared.name: getattr(value, declared.name) for declared in fields(value)}
     if isinstance(value, dict):
         return {name: recorded(item, folder) for name, item in value.items()}

@@ -115,7 +115,7 @@ class Validity:
             yield f"{capital(name)}s, zero-inflated negative binomial", "IRR", partial(rates, True, True)
             yield f"{capital(name)}s, zero-inflated Poisson", "IRR", partial(rates, False, True)
             if not self.published:
-                yield f"{capital(name)}s, negative binomial", "IRR", partial(rates, True, False)
+                yield f"{capital(name)}s, Poisson", "IRR", partial(rates, False, False)
 
     def headline(self) -> dict[str, Any] | None:
         """The main index's first adjusted odds ratio that could be estimated."""
@@ -126,7 +126,7 @@ class Validity:
     def in_words(self, those: str) -> str:
         if not (line := self.headline()):
             return f"There were too few events to say whether {those} fared worse."
-        doubt = ", so the data fit no difference too" * bool(line["adjusted_low"] <= 1 <= line["adjusted_high"])
+        doubt = ", which is no clear difference" * bool(line["adjusted_low"] <= 1 <= line["adjusted_high"])
         return (
             f"For {those}, the odds ratio for {outcome_in_words(line['outcome'])} within {period(self.horizon)} was "
             f"{cell(line, 'adjusted', '2')} after adjusting for {self.adjusted_for}{doubt}."
@@ -141,11 +141,15 @@ class Validity:
             f"ratio. A ratio needs {MIN_EVENTS} events, and a fit that fails says why in place of a number."
         )
         is_main = ratios["index"] == main
+        if lost := len(self.rows) - max(map(len, self.outcomes.values())):
+            introduction += (
+                f" The cover of {lost:,} ended on that day, or they had the outcome already, and they do not count."
+            )
         parts: list[str | Table | Figure] = [
             introduction,
-            Table("validity", f"Predictive validity: {main}", ratios[is_main], shown, note),
+            Table("validity", f"Predictive validity of {main}", ratios[is_main], shown, note),
         ]
-        lines = ratios.assign(line=ratios.analysis + " (" + ratios.measure + ")", series=ratios["index"])
+        lines = ratios.assign(line=ratios.analysis + " (" + ratios.measure + ")", series=ratios["index"].map(capital))
         if len(lines := lines[(lines.measure != "IRR") & lines.line.isin(lines.line[lines.crude.notna()])]):
             panels = {"crude": "Unadjusted", "adjusted": f"Adjusted for {self.adjusted_for}"}
             height = 1.3 + lines.line.nunique() * (0.2 + 0.1 * self.frail.shape[1])
@@ -234,7 +238,8 @@ class Validity:
         return text + (
             "Death was a competing risk: hazards were cause-specific, and those who died first counted as never having "
             "the outcome. For odds ratios, those followed until their outcome was known were weighted by the inverse "
-            "of their chance of staying. Rate models had a person-time offset and robust standard errors."
+            "of their chance of staying. Rate models had a person-time offset, robust standard errors and a constant "
+            "share of excess zeros."
         )
 
 

@@ -69,7 +69,7 @@ class Reader:
     def __init__(self, engine: Engine, cache: Path | None = None) -> None:
         self.engine = engine
         self._cache = cache or engine.scratch
-        self._numbered: list[File] = []
+        self.numbered: list[File] = []
         self.copies: list[Path] = []  # The files of the cache that are in use.
 
     def open(self, path: Path, name: str, hints: Hints) -> Sequence[File]:
@@ -140,7 +140,7 @@ class Reader:
         return first
 
     def locate(self, at: int, column: str | None = None, with_row: bool = True) -> str:
-        file = self._numbered[at >> _ROW_BITS]
+        file = self.numbered[at >> _ROW_BITS]
         place = f"{file.name}, row {file.row_number(at % (1 << _ROW_BITS))}" if with_row else file.name
         return place + (f', column "{file.headers[column].strip()}"' if column in file.headers else "")
 
@@ -149,13 +149,13 @@ class Reader:
         found = self.engine.rows(
             f"SELECT min(_at), {value} FROM {table.relation} GROUP BY _at >> {_ROW_BITS}, 2 ORDER BY 1"
         )
-        return [(self._numbered[at >> _ROW_BITS], taken, at) for at, taken in found]
+        return [(self.numbered[at >> _ROW_BITS], taken, at) for at, taken in found]
 
     def _table(self, shape: _Shape, parts: list[tuple[File, Path]]) -> Table:
         files = [file for file, _ in parts]
         columns = {key: expression for key, expression, _ in shape.columns}
-        columns["_at"] = f"((CAST(file_index AS BIGINT) + {len(self._numbered)}) << {_ROW_BITS}) + file_row_number"
-        self._numbered += files
+        columns["_at"] = f"((CAST(file_index AS BIGINT) + {len(self.numbered)}) << {_ROW_BITS}) + file_row_number"
+        self.numbered += files
         return Table(
             self.engine,
             abridged([file.name for file in files], 2),
@@ -192,8 +192,8 @@ class Reader:
         import pyarrow as pa
 
         arrow = pa.table({column: frame.column(column) for column in columns})
-        places = np.arange(arrow.num_rows, dtype=np.int64) + (len(self._numbered) << _ROW_BITS)
-        self._numbered.append(frame)
+        places = np.arange(arrow.num_rows, dtype=np.int64) + (len(self.numbered) << _ROW_BITS)
+        self.numbered.append(frame)
         attached = self.engine.attach(arrow.append_column("_at", pa.array(places)))
         local = {field.name: _local_time(field.name, field.type) for field in arrow.schema}
         return Table(self.engine, frame.name, attached, {}, held_numbers=frozenset(frame.mixed)).over(

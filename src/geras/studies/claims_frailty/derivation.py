@@ -51,7 +51,8 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
     horizon = study.horizon_days or horizon_of(run.records, firsts)
     outcomes, cautions = followed(cohort, study, horizon) if horizon else ({}, [])
 
-    terms = age_and_sex(rows).rename(columns={"age": "age_years"}).assign(white=rows.race == "white")
+    # Like the claims, age is as of the day before.
+    terms = age_and_sex(rows).assign(age_years=rows.exact_age - 1 / 365.25, white=rows.race == "white")
     present = conditions(cohort, definition, rows.index).informative(study.min_holders)
     features = Features.of(terms[candidates.terms]).beside(present)
 

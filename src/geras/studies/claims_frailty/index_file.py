@@ -47,6 +47,8 @@ class Candidates:
     def index(self, intercept: float, weights: Mapping[str, float], derived_on: str, systems: set[str]) -> str:
         """The text of a definition file. `systems` are the kinds of code that the index was derived on."""
         study = self.study
+        of_ccs = (self.conditions[name].get("icd9cm", "") for name in weights if name.startswith("ccs_"))
+        once_whole = [code for codes in of_ccs for code in codes.split() if not code.endswith("*")]
         content = self._content(weights) | {
             "title": study.title or "Claims-based frailty index",
             "citation": f"Derived on {derived_on}, by the method of Segal JB et al. Med Care 2017;55:716-22.",
@@ -55,7 +57,8 @@ class Candidates:
             "bands": [{"name": "not_frail"}, {"name": "frail", "at_least": study.cut_off}],
             "frail_from": "frail",
             "adapted": {s: f"derived without {TITLES[s]} codes" if s not in systems else "" for s in DIAGNOSES},
-            "not_in_use": built_in_content("segal")["not_in_use"],
+            "not_in_use": built_in_content("segal")["not_in_use"]
+            | ({"Subdivided since": " ".join(once_whole)} if once_whole else {}),
         }
         return _HEADING + tomli_w.dumps(content | {"conditions": content.pop("conditions")}, multiline_strings=True)
 

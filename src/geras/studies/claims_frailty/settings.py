@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, ClassVar
 
-from geras.instruments.definition import built_in_names
+from geras.instruments.definition import COLUMN_NAME, built_in_names
 from geras.records.tables import SETTINGS
 from geras.report.findings import Findings
 from geras.studies.study import DAYS, SHARE, Run, Study
@@ -40,7 +40,7 @@ class ClaimsFrailty(Study):
         str,
         "own_index",
         "The index's column in scores: up to 22 lower-case letters, digits and underscores.",
-        pattern=NAME,
+        pattern=COLUMN_NAME,
     )
     cut_off: float = setting(float, 0.2, "The probability from which the index calls someone frail.", within=SHARE)
     thresholds: tuple[float, ...] = setting(

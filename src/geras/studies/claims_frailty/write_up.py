@@ -113,9 +113,8 @@ class Derived:
             return f"No one reached its cut-off of {self.study.cut_off:g}."
         where = f", at a prevalence of {self.study.prevalence:.0%}" if self.study.prevalence else ""
         return (
-            f"At a cut-off of {self.study.cut_off:g} it flagged {found['flagged']:.0%} of people, found "
-            f"{found['sensitivity']:.0%} of the frail, and was right about {found['ppv']:.0%} of those it "
-            f"flagged{where}."
+            f"At a cut-off of {self.study.cut_off:g} it flagged {found['flagged']:.0%} of people and found "
+            f"{found['sensitivity']:.0%} of the frail, and {found['ppv']:.0%} of those it flagged were frail{where}."
         )
 
     def _cautions(self) -> list[str]:

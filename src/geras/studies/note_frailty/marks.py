@@ -68,7 +68,7 @@ def suggested(top_words: Sequence[Sequence[str]]) -> Marks:
             topic
             for topic, words in enumerate(top_words)
             if len(listed.intersection(words[:10])) >= _LISTED_OF_TEN
-            and len(listed.intersection(words)) >= min(_LISTED_OF_TWENTY, len(words) / 2)
+            or len(listed.intersection(words)) >= _LISTED_OF_TWENTY
         ]
     )
 
