@@ -1,0 +1,222 @@
+"""Marks each token with what its sentence and section say of it: absent, possible, someone else's, and so on."""
+
+from numba import njit
+
+from geras.text.layout import label_end
+from geras.text.rules import ANSWERING, BACKWARD, BOXED, CLAUSE, FORWARD, GIVES, KIND, LAST, REACH, STOPS
+from geras.text.tags import (
+    ABSENT,
+    ADJECTIVE,
+    AFFIRMED,
+    AGENT,
+    AND,
+    ANSWER,
+    ASPECT,
+    BEARS,
+    BEGINS,
+    BOX,
+    BULLET,
+    CAPITALS,
+    CAUSE,
+    COLON,
+    COMMA,
+    COMPANION,
+    ENDS,
+    FEMALE,
+    FIELD,
+    HEADING,
+    HISTORICAL,
+    HYPOTHETICAL,
+    IMPAIRED_AFTER,
+    IMPAIRED_BEFORE,
+    INFORMS,
+    INTACT,
+    LIGHT,
+    LINE,
+    MALE,
+    NOT,
+    NOTE,
+    NUMBER,
+    OPENER,
+    OR,
+    OTHER,
+    PARAGRAPH,
+    PATIENT,
+    POSSESSIVE,
+    POSSIBLE,
+    PRONOUN,
+    RELATIVE,
+    SENTENCE,
+    TERM,
+    TITLED,
+    TURN,
+    USES,
+    VERB,
+    WHO,
+    WITHOUT,
+    WORD,
+)
+from geras.text.tokens import Ints
+
+_SEPARATOR = COMMA | AND
+_FURTHEST = 40
+
+
+@njit(cache=True, nogil=True)
+def mark_context(tags: Ints, opens: Ints, scopes: Ints, edges: Ints, marks: Ints) -> None:
+    """Sentence `n` has the tokens from `edges[n]` to `edges[n + 1]`."""
+    section = held = stranger = 0
+    is_block = is_list = False
+    for sentence in range(len(edges) - 1):
+        first, end = edges[sentence], edges[sentence + 1]
+        _cues(tags, opens, scopes, first, end, marks)
+        stranger = _relatives(tags, first, end, 0 if tags[first] & PARAGRAPH else stranger, marks)
+
+        tag, label = tags[first], label_end(tags, first)
+        leads = end - 1 if tags[end - 1] & COLON else label if label < end else -1
+        who = 0  # The first sign of whom the sentence is about.
+        for at in range(first, end):
+            who = who or tags[at] & (RELATIVE | PATIENT | INFORMS | USES)
+        goes_on = section & OTHER and who & RELATIVE and not tag & HEADING
+        if (
+            tag & NOTE
+            or (held and tag & PARAGRAPH and not tag & (RELATIVE | BULLET))
+            or (
+                not goes_on
+                and (
+                    (leads >= 0 and not tag & BULLET)
+                    or (held and who and section & (OTHER | ABSENT))
+                    or (held and tag & LINE and not tag & BULLET and (is_list or not is_block))
+                    or (held and not tag & LINE and section & (ABSENT | POSSIBLE | HYPOTHETICAL))
+                )
+            )
+        ):
+            section = 0
+        for at in range(first, end):
+            marks[at] |= section
+        held, is_list = held + 1, (tag & BULLET) != 0 if tag & LINE else is_list
+
+        if leads >= 0 and not section and not tag & RELATIVE and not tags[leads - 1] & TERM:
+            is_block = leads == end - 1
+            section, held = marks[leads] & ~AFFIRMED, 0 if is_block else 1
+            if not is_block:
+                section &= HISTORICAL | OTHER
+                for at in range(leads, end):
+                    if tags[at] & COLON and at > leads and not tags[at - 1] & RELATIVE:
+                        break
+                    marks[at] |= section
+                section = section if tag & LINE else 0
+
+
+@njit(cache=True, nogil=True)
+def _cues(tags: Ints, opens: Ints, scopes: Ints, first: int, end: int, marks: Ints) -> None:
+    start, denied = first, False
+    for at in range(first, end):
+        tag = tags[at]
+        start = at if tag & BEGINS else start
+        denied = (denied and not tag & (_SEPARATOR | TURN | COLON)) or (tag & NOT) != 0
+        # "Cannot walk without a walker" denies nothing.
+        if not opens[at] or (tag & WITHOUT and denied):
+            continue
+        following = tags[at + 1] if at + 1 < end else 0
+        answers = (
+            tag & ANSWER
+            and start > first
+            and tags[start - 1] & (FIELD | TERM)
+            and (
+                not following & (WORD | NUMBER)
+                or following & (CAUSE | TURN)
+                or (following & (TITLED | CAPITALS) and label_end(tags, at + 1) >= 0)
+            )
+        )
+        for scope in range(len(scopes)):
+            kind, reach, stops = scopes[scope, KIND], scopes[scope, REACH], scopes[scope, STOPS]
+            if not opens[at] >> scope & 1 or (kind == ANSWERING) != (answers != 0) or (kind == LAST and following):
+                continue
+            if kind == BOXED:
+                kind = BACKWARD if tags[end - 1] & BOX and not tags[first] & BOX else FORWARD
+            low, high = start, at + 1
+            if kind <= CLAUSE:
+                high = _scope_end(tags, at + 1, min(end, at + 1 + reach), stops, kind == CLAUSE)
+            else:
+                while low > first and tags[low - 1] & (FIELD | LIGHT) and answers:
+                    low -= 1
+                lowest = max(first, low - reach)
+                while low > lowest and not tags[low - 1] & stops:
+                    low -= 1
+            for place in range(low, high):
+                marks[place] |= scopes[scope, GIVES]
+
+
+@njit(cache=True, nogil=True)
+def _scope_end(tags: Ints, first: int, end: int, stops: int, one_clause: bool) -> int:
+    """A scope runs through a list, and ends where a new statement begins."""
+    separator, has_object = -1, False
+    for at in range(first, end):
+        tag, before = tags[at], tags[at - 1]
+        if tag & stops or (tag & COLON and has_object and at + 1 < len(tags) and not tags[at + 1] & SENTENCE):
+            return separator if tag & COLON and separator >= 0 else at
+        if at > first and tag & (OPENER | USES | INFORMS | PRONOUN | PATIENT) and not before & OR:
+            if before & _SEPARATOR or (before & (TERM | IMPAIRED_AFTER) and not tag & VERB and stops & WITHOUT):
+                return at
+        if separator >= 0 and (tag & VERB or (tag & (IMPAIRED_AFTER | INTACT) and before & ASPECT)):
+            return separator
+        if (tag & _SEPARATOR and one_clause) or (before & _SEPARATOR and tag & ADJECTIVE and stops & WITHOUT):
+            ahead = at
+            while ahead < end and not tags[ahead] & (OR | VERB | OPENER | USES | stops):
+                ahead += 1
+            if ahead == end or not tags[ahead] & OR:
+                return at
+        separator = -1 if tag & OR else at if tag & _SEPARATOR and has_object else separator
+        has_object |= tag & WORD != 0 and (tag & TERM != 0 or not tag & LIGHT)
+    return end
+
+
+@njit(cache=True, nogil=True)
+def _relatives(tags: Ints, first: int, end: int, stranger: int, marks: Ints) -> int:
+    """A relative is the subject only of what they are said to have, and not of what they report or attend.
+
+    `stranger` is the sex of a pronoun that cannot be the patient, as "she" after "his wife". Returns the next one.
+    """
+    next_stranger = 0
+    for at in range(first, end):
+        tag = tags[at]
+        if not (tag & RELATIVE and tag & ENDS) and not (at == first and tag & PRONOUN and tag & stranger):
+            continue
+        start = at
+        while start > first and not tags[start] & BEGINS:
+            start -= 1
+        if start > first and tags[start - 1] & POSSESSIVE and tags[start - 1] & ~tag & (MALE | FEMALE):
+            next_stranger = tag & (MALE | FEMALE)
+        lead = start
+        while lead > first and tags[lead - 1] & TERM:
+            lead -= 1
+        if first < lead < start and tags[lead - 1] & POSSESSIVE:  # "her frail husband"
+            for place in range(lead, start):
+                marks[place] |= OTHER
+        while lead > first and tags[lead - 1] & (POSSESSIVE | RELATIVE | AND | PATIENT):
+            lead -= 1
+        role = tags[lead - 1] & (COMPANION | AGENT) if lead > first else 0
+
+        link, passed = at + 1, 0
+        while link < end and not tags[link] & (TERM | BEARS | INFORMS | PATIENT | PRONOUN | USES):
+            if tags[link] & WORD and not tags[link] & (LIGHT | RELATIVE | WHO | NOT | POSSESSIVE | AND | ADJECTIVE):
+                if not tags[link] & (IMPAIRED_BEFORE | TITLED):
+                    break
+            passed |= tags[link]
+            link += 1
+        if link == end or not tags[link] & (TERM | BEARS | USES):
+            continue
+        # A companion's findings need "who", "with" or "'s": "Lives with son and uses a walker" has none.
+        attached = link == at + 1 and tags[link] & COMPANION and role == COMPANION
+        if role and not (passed & WHO or attached or tags[at + 1] & POSSESSIVE):
+            continue
+        breaks = COMMA | AND if attached else COMMA if role else 0
+        for place in range(at + 1, min(end, at + _FURTHEST)):
+            if place > link and (
+                tags[place] & (TURN | INFORMS | PATIENT | PRONOUN)
+                or (tags[place] & (OPENER | USES | VERB) and tags[place - 1] & breaks)
+            ):
+                break
+            marks[place] |= OTHER
+    return next_stranger

@@ -1,0 +1,70 @@
+"""Finds the longest of any number of phrases at each token, in a time that does not grow with their number."""
+
+import numpy as np
+import pyarrow as pa
+from numba import njit
+
+from geras.text.tags import LINE, NUMBER, WRAPPED
+from geras.text.tokens import EMPTY, Hashes, Ints, Text, Tokens, tokenise
+
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Phrases:
+    """A hash table of every beginning of every phrase. Keys of 64 bits make a false match too rare to meet."""
+
+    def __init__(self, phrases: pa.Array) -> None:
+        text = Text(phrases)
+        tokens = tokenise(text)
+        slots = 1 << (2 * len(tokens.starts) + 1).bit_length()
+        self._keys, self._numbers = np.zeros(slots, np.uint64), np.full(slots, -1, np.int64)
+        self.first_alike = np.arange(len(phrases))  # Matches carry the number of the first phrase that reads the same.
+        _insert(tokens.hashes, np.searchsorted(tokens.starts, text.edges), self._keys, self._numbers, self.first_alike)
+
+    def longest(self, tokens: Tokens) -> tuple[Ints, Ints]:
+        """For each token, the length of the longest phrase that starts there, or 0, and the phrase's number."""
+        lengths, numbers = np.zeros((2, len(tokens.tags)), np.int64)
+        _match(tokens.hashes, tokens.tags, self._keys, self._numbers, lengths, numbers)
+        return lengths, numbers
+
+
+@njit(cache=True, nogil=True)
+def _step(key: np.uint64, token: np.uint64, keys: Hashes) -> tuple[np.uint64, int]:
+    """The key of a phrase one token longer, and the slot that holds it or would."""
+    key = (key ^ token) * _MIX
+    key ^= key >> np.uint64(32)
+    slot = np.int64(key >> np.uint64(1)) & (len(keys) - 1)
+    while keys[slot] and keys[slot] != key:
+        slot = (slot + 1) & (len(keys) - 1)
+    return key, slot
+
+
+@njit(cache=True, nogil=True)
+def _insert(hashes: Hashes, edges: Ints, keys: Hashes, numbers: Ints, first_alike: Ints) -> None:
+    for phrase in range(len(edges) - 1):
+        key, slot = _MIX, -1
+        for token in range(edges[phrase], edges[phrase + 1]):
+            key, slot = _step(key, hashes[token], keys)
+            keys[slot] = key
+        if slot >= 0:
+            if numbers[slot] < 0:
+                numbers[slot] = phrase
+            first_alike[phrase] = numbers[slot]
+
+
+@njit(cache=True, nogil=True)
+def _match(hashes: Hashes, tags: Ints, keys: Hashes, numbers: Ints, lengths: Ints, found: Ints) -> None:
+    for first in range(len(tags)):
+        for any_number in range(2):  # Numbers as they are written, then as the wildcard.
+            key, seen = _MIX, 0
+            for at in range(first, len(tags)):
+                if at > first and tags[at] & (LINE | WRAPPED) == LINE:
+                    break
+                seen |= tags[at]
+                key, slot = _step(key, EMPTY if any_number and tags[at] & NUMBER else hashes[at], keys)
+                if not keys[slot]:
+                    break
+                if numbers[slot] >= 0 and at - first >= lengths[first]:
+                    lengths[first], found[first] = at - first + 1, numbers[slot]
+            if not seen & NUMBER:
+                break
