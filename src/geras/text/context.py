@@ -1,9 +1,22 @@
 """Marks each token with what its sentence and section say of it: absent, possible, someone else's, and so on."""
 
-from numba import njit
+import numpy as np
 
-from geras.text.layout import label_end
-from geras.text.rules import ANSWERING, BACKWARD, BOXED, CLAUSE, FORWARD, GIVES, KIND, LAST, REACH, STOPS
+from geras.text.kernels import inner, kernel
+from geras.text.layout import cue_start, ends_answer, label_end
+from geras.text.rules import (
+    ANSWERING,
+    BACKWARD,
+    BOXED,
+    FORWARD,
+    GIVES,
+    KIND,
+    LAST,
+    LEADING,
+    MINUS,
+    REACH,
+    STOPS,
+)
 from geras.text.tags import (
     ABSENT,
     ADJECTIVE,
@@ -16,7 +29,6 @@ from geras.text.tags import (
     BEGINS,
     BOX,
     BULLET,
-    CAPITALS,
     CAUSE,
     COLON,
     COMMA,
@@ -42,11 +54,13 @@ from geras.text.tags import (
     OTHER,
     PARAGRAPH,
     PATIENT,
+    PLUS,
     POSSESSIVE,
     POSSIBLE,
     PRONOUN,
     RELATIVE,
     SENTENCE,
+    SPACED,
     TERM,
     TITLED,
     TURN,
@@ -59,13 +73,14 @@ from geras.text.tags import (
 from geras.text.tokens import Ints
 
 _SEPARATOR = COMMA | AND
+_BEFORE_LINK = LIGHT | RELATIVE | WHO | NOT | POSSESSIVE | AND | ADJECTIVE | IMPAIRED_BEFORE | TITLED
 _FURTHEST = 40
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def mark_context(tags: Ints, opens: Ints, scopes: Ints, edges: Ints, marks: Ints) -> None:
     """Sentence `n` has the tokens from `edges[n]` to `edges[n + 1]`."""
-    section = held = stranger = 0
+    section = held = stranger = np.int64(0)  # A literal would have its callees compiled twice.
     is_block = is_list = False
     for sentence in range(len(edges) - 1):
         first, end = edges[sentence], edges[sentence + 1]
@@ -108,71 +123,81 @@ def mark_context(tags: Ints, opens: Ints, scopes: Ints, edges: Ints, marks: Ints
                 section = section if tag & LINE else 0
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _cues(tags: Ints, opens: Ints, scopes: Ints, first: int, end: int, marks: Ints) -> None:
-    start, denied = first, False
+    held, denied = 0, False
+    for at in range(first, end):
+        held |= tags[at]
     for at in range(first, end):
         tag = tags[at]
-        start = at if tag & BEGINS else start
         denied = (denied and not tag & (_SEPARATOR | TURN | COLON)) or (tag & NOT) != 0
         # "Cannot walk without a walker" denies nothing.
         if not opens[at] or (tag & WITHOUT and denied):
             continue
-        following = tags[at + 1] if at + 1 < end else 0
+        start, following = cue_start(tags, at), tags[at + 1] if at + 1 < end else 0
         answers = (
-            tag & ANSWER
-            and start > first
-            and tags[start - 1] & (FIELD | TERM)
-            and (
-                not following & (WORD | NUMBER)
-                or following & (CAUSE | TURN)
-                or (following & (TITLED | CAPITALS) and label_end(tags, at + 1) >= 0)
-            )
+            tag & ANSWER != 0 and start > first and tags[start - 1] & (FIELD | TERM) != 0 and ends_answer(tags, at)
         )
         for scope in range(len(scopes)):
-            kind, reach, stops = scopes[scope, KIND], scopes[scope, REACH], scopes[scope, STOPS]
-            if not opens[at] >> scope & 1 or (kind == ANSWERING) != (answers != 0) or (kind == LAST and following):
+            gives, kind, reach, stops = (
+                scopes[scope, GIVES],
+                scopes[scope, KIND],
+                scopes[scope, REACH],
+                scopes[scope, STOPS],
+            )
+            if (
+                not opens[at] >> scope & 1
+                or (kind == ANSWERING) != answers
+                or (kind == LAST and following)
+                or (kind == LEADING and not tag & SPACED and tags[at - 1] & (WORD | NUMBER))
+                or (kind == MINUS and (tag & (SPACED | LINE) != SPACED or following & SPACED or not held & PLUS))
+            ):
                 continue
-            if kind == BOXED:
-                kind = BACKWARD if tags[end - 1] & BOX and not tags[first] & BOX else FORWARD
             low, high = start, at + 1
-            if kind <= CLAUSE:
-                high = _scope_end(tags, at + 1, min(end, at + 1 + reach), stops, kind == CLAUSE)
-            else:
-                while low > first and tags[low - 1] & (FIELD | LIGHT) and answers:
+            boxes_follow = tags[end - 1] & BOX and not tags[first] & BOX
+            if kind in (BACKWARD, LAST, ANSWERING) or (kind == BOXED and boxes_follow):
+                while answers and low > first and tags[low - 1] & FIELD:
                     low -= 1
                 lowest = max(first, low - reach)
                 while low > lowest and not tags[low - 1] & stops:
                     low -= 1
+            else:
+                high = _scope_end(tags, at + 1, min(end, at + 1 + reach), stops, kind not in (FORWARD, BOXED))
             for place in range(low, high):
-                marks[place] |= scopes[scope, GIVES]
+                marks[place] = marks[place] | gives if gives else marks[place] & ~ABSENT
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _scope_end(tags: Ints, first: int, end: int, stops: int, one_clause: bool) -> int:
     """A scope runs through a list, and ends where a new statement begins."""
-    separator, has_object = -1, False
+    separator, separators, has_object = -1, 0, False
+    is_strict = stops & CAUSE  # A denial or a doubt ends sooner than a history or a condition does.
     for at in range(first, end):
         tag, before = tags[at], tags[at - 1]
         if tag & stops or (tag & COLON and has_object and at + 1 < len(tags) and not tags[at + 1] & SENTENCE):
             return separator if tag & COLON and separator >= 0 else at
-        if at > first and tag & (OPENER | USES | INFORMS | PRONOUN | PATIENT) and not before & OR:
-            if before & _SEPARATOR or (before & (TERM | IMPAIRED_AFTER) and not tag & VERB and stops & WITHOUT):
-                return at
+        follows_break = before & _SEPARATOR or (is_strict and before & (TERM | IMPAIRED_AFTER) and not tag & VERB)
+        if at > first and tag & BEGINS and tag & (OPENER | USES | INFORMS | PRONOUN | PATIENT) and follows_break:
+            return at
         if separator >= 0 and (tag & VERB or (tag & (IMPAIRED_AFTER | INTACT) and before & ASPECT)):
             return separator
-        if (tag & _SEPARATOR and one_clause) or (before & _SEPARATOR and tag & ADJECTIVE and stops & WITHOUT):
+        if (one_clause and tag & _SEPARATOR) or (
+            is_strict and separators == 1 and before & _SEPARATOR and tag & ADJECTIVE
+        ):
             ahead = at
             while ahead < end and not tags[ahead] & (OR | VERB | OPENER | USES | stops):
                 ahead += 1
             if ahead == end or not tags[ahead] & OR:
                 return at
-        separator = -1 if tag & OR else at if tag & _SEPARATOR and has_object else separator
+        if tag & OR:
+            separator = -1
+        elif tag & _SEPARATOR and has_object:
+            separator, separators = at, separators + (not before & _SEPARATOR)
         has_object |= tag & WORD != 0 and (tag & TERM != 0 or not tag & LIGHT)
     return end
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _relatives(tags: Ints, first: int, end: int, stranger: int, marks: Ints) -> int:
     """A relative is the subject only of what they are said to have, and not of what they report or attend.
 
@@ -183,9 +208,7 @@ def _relatives(tags: Ints, first: int, end: int, stranger: int, marks: Ints) -> 
         tag = tags[at]
         if not (tag & RELATIVE and tag & ENDS) and not (at == first and tag & PRONOUN and tag & stranger):
             continue
-        start = at
-        while start > first and not tags[start] & BEGINS:
-            start -= 1
+        start = cue_start(tags, at)
         if start > first and tags[start - 1] & POSSESSIVE and tags[start - 1] & ~tag & (MALE | FEMALE):
             next_stranger = tag & (MALE | FEMALE)
         lead = start
@@ -200,12 +223,11 @@ def _relatives(tags: Ints, first: int, end: int, stranger: int, marks: Ints) -> 
 
         link, passed = at + 1, 0
         while link < end and not tags[link] & (TERM | BEARS | INFORMS | PATIENT | PRONOUN | USES):
-            if tags[link] & WORD and not tags[link] & (LIGHT | RELATIVE | WHO | NOT | POSSESSIVE | AND | ADJECTIVE):
-                if not tags[link] & (IMPAIRED_BEFORE | TITLED):
-                    break
+            if tags[link] & WORD and not tags[link] & _BEFORE_LINK:
+                break
             passed |= tags[link]
             link += 1
-        if link == end or not tags[link] & (TERM | BEARS | USES):
+        if link == end or not tags[link] & (TERM | BEARS | USES) or tags[link] & INFORMS:
             continue
         # A companion's findings need "who", "with" or "'s": "Lives with son and uses a walker" has none.
         attached = link == at + 1 and tags[link] & COMPANION and role == COMPANION

@@ -1,12 +1,12 @@
 """Where sentences and labels begin and end."""
 
-from numba import njit
-
+from geras.text.kernels import inner, kernel
 from geras.text.tags import (
     ANSWER,
     BEGINS,
     BULLET,
     CAPITALS,
+    CAUSE,
     COLON,
     ENDS,
     FIELD,
@@ -15,11 +15,13 @@ from geras.text.tags import (
     LINE,
     NUMBER,
     PARAGRAPH,
+    QUERY,
     SENTENCE,
     SPACED,
     STOP,
-    TERM,
+    TAIL,
     TITLED,
+    TURN,
     WORD,
     WRAPPED,
 )
@@ -28,16 +30,28 @@ from geras.text.tokens import Ints
 _LABEL_TOKENS = 7
 
 
-@njit(cache=True, nogil=True)
+@inner
+def cue_start(tags: Ints, at: int) -> int:
+    while at and not tags[at] & (BEGINS | SENTENCE):
+        at -= 1
+    return at
+
+
+@inner
+def cue_end(tags: Ints, at: int) -> int:
+    while at + 1 < len(tags) and not tags[at] & ENDS:
+        at += 1
+    return at
+
+
+@inner
 def label_end(tags: Ints, first: int) -> int:
     """The last token of the label that starts here, which is a colon or ends a heading alone on its line; or -1."""
     if tags[first] & HEADING:
-        at = first
-        while not tags[at] & ENDS and at + 1 < len(tags):
-            at += 1
-        if tags[first] & LINE and (at + 1 == len(tags) or tags[at + 1] & (LINE | WRAPPED) == LINE):
-            return at
-        if at + 1 < len(tags) and tags[at + 1] & FIELD:
+        at = cue_end(tags, first)
+        if at + 1 == len(tags) or tags[at + 1] & (LINE | WRAPPED) == LINE:
+            return at if tags[first] & LINE else -1
+        if tags[at + 1] & FIELD:
             return at + 1
     for at in range(first + 1, min(first + _LABEL_TOKENS, len(tags))):
         if tags[at] & (LINE | STOP):
@@ -47,20 +61,32 @@ def label_end(tags: Ints, first: int) -> int:
     return -1
 
 
-@njit(cache=True, nogil=True)
+@inner
+def ends_answer(tags: Ints, at: int) -> bool:
+    """Whether the cue that ends here stands alone, as in "Falls: none reported", and denies no word after it."""
+    at += 1
+    while at < len(tags) and tags[at] & (TAIL | LINE) == TAIL:
+        at += 1
+    if at == len(tags) or tags[at] & (LINE | CAUSE | TURN) or not tags[at] & (WORD | NUMBER):
+        return True
+    return tags[at] & (TITLED | CAPITALS) != 0 and label_end(tags, at) >= 0
+
+
+@kernel
 def mark_sentences(tags: Ints, inside_term: Ints) -> None:
     """A sentence is also an item of a list, a heading or a line of a form."""
     for at in range(len(tags)):
         tag, before = tags[at], tags[at - 1]
         if tag & PARAGRAPH:
             begins = True
-        elif inside_term[at] or (before & FIELD and tag & ANSWER and (before & COLON or not tag & LINE)):
-            begins = tag & LINE and not inside_term[at] and at + 1 < len(tags) and tags[at + 1] & (WORD | LINE) == WORD
+        elif inside_term[at] or (before & (COLON | QUERY) and tag & ANSWER and ends_answer(tags, cue_end(tags, at))):
+            begins = False
         elif tag & LINE:
-            goes_on = tag & WRAPPED or (before & JOINER and not (before & ANSWER and tags[at - 2] & (FIELD | TERM)))
-            begins = not goes_on or before & (STOP | COLON) or tag & BULLET or label_end(tags, at) >= 0
-        elif before & STOP:
-            numbers_item = tags[at - 2] & (NUMBER | LINE) == NUMBER | LINE
+            is_answered = before & ANSWER and tags[at - 2] & FIELD and not tags[at - 1] & LINE
+            goes_on = (tag & WRAPPED or before & JOINER) and not (is_answered or before & (STOP | QUERY | COLON))
+            begins = not goes_on or tag & BULLET or label_end(tags, at) >= 0
+        elif before & STOP or (before & (QUERY | SPACED) == QUERY and tags[at - 2] & (WORD | NUMBER)):
+            numbers_item = before & BULLET and tags[at - 2] & LINE
             begins = tag & (SPACED | TITLED | CAPITALS) and not numbers_item
         else:
             is_heading = tag & (HEADING | BEGINS) == HEADING | BEGINS and tag & (TITLED | CAPITALS)

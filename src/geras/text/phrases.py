@@ -2,8 +2,8 @@
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
+from geras.text.kernels import inner, kernel
 from geras.text.tags import LINE, NUMBER, WRAPPED
 from geras.text.tokens import EMPTY, Hashes, Ints, Text, Tokens, tokenise
 
@@ -28,7 +28,7 @@ class Phrases:
         return lengths, numbers
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _step(key: np.uint64, token: np.uint64, keys: Hashes) -> tuple[np.uint64, int]:
     """The key of a phrase one token longer, and the slot that holds it or would."""
     key = (key ^ token) * _MIX
@@ -39,7 +39,7 @@ def _step(key: np.uint64, token: np.uint64, keys: Hashes) -> tuple[np.uint64, in
     return key, slot
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _insert(hashes: Hashes, edges: Ints, keys: Hashes, numbers: Ints, first_alike: Ints) -> None:
     for phrase in range(len(edges) - 1):
         key, slot = _MIX, -1
@@ -52,7 +52,7 @@ def _insert(hashes: Hashes, edges: Ints, keys: Hashes, numbers: Ints, first_alik
             first_alike[phrase] = numbers[slot]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _match(hashes: Hashes, tags: Ints, keys: Hashes, numbers: Ints, lengths: Ints, found: Ints) -> None:
     for first in range(len(tags)):
         for any_number in range(2):  # Numbers as they are written, then as the wildcard.

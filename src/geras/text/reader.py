@@ -113,7 +113,7 @@ class Reader:
         return pa.table({"note": parsed.text.note_at(starts), "text": parsed.text.spans(starts, ends)})
 
     def affirmed_text(self, texts: pa.Array) -> pa.Array:
-        """The notes, with spaces in place of all that is negated or about someone else. A null note comes back empty."""
+        """The notes, with spaces in place of all that is negated or about someone else. A null comes back empty."""
         parsed = self._parse(texts)
         blank = parsed.marks() & (tag.ABSENT | tag.OTHER) > 0
         starts, ends = parsed.tokens.starts, parsed.tokens.ends

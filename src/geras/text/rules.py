@@ -12,8 +12,8 @@ from geras.text.tags import ANSWER, BOX, MARKS, TERM, WORD_LISTS
 from geras.text.tokens import Ints
 
 GIVES, REACH, STOPS, KIND = range(4)  # The columns of `Rules.scopes`.
-_KINDS = ("forward", "clause", "backward", "last", "answer", "box")
-FORWARD, CLAUSE, BACKWARD, LAST, ANSWERING, BOXED = range(len(_KINDS))
+_KINDS = ("forward", "clause", "backward", "last", "answer", "box", "leading", "minus")
+FORWARD, CLAUSE, BACKWARD, LAST, ANSWERING, BOXED, LEADING, MINUS = range(len(_KINDS))
 
 
 @dataclass(frozen=True)

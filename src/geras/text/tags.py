@@ -14,12 +14,15 @@ def _listed(name: str) -> int:
 
 
 STOP = _listed("stop")
+QUERY = _listed("query")
 JOINER = _listed("joiner")
 BULLET = _listed("bullet")
 HEADING = _listed("heading")
 COLON = _listed("colon")
 FIELD = _listed("field")
 ANSWER = _listed("answer")
+TAIL = _listed("tail")
+PLUS = _listed("plus")
 BOX = _listed("box")
 COMMA = _listed("comma")
 AND = _listed("and")

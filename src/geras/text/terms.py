@@ -1,12 +1,13 @@
 """Chooses among the matches of terms and cues, and reads what is said of each term."""
 
-from numba import njit
+import numpy as np
 
+from geras.text.kernels import inner, kernel
+from geras.text.layout import cue_end, cue_start
 from geras.text.tags import (
     ABSENT,
     AFFIRMED,
     AND,
-    ANSWER,
     ASPECT,
     BEGINS,
     CAPITALS,
@@ -17,6 +18,7 @@ from geras.text.tags import (
     FIELD,
     IMPAIRED_AFTER,
     IMPAIRED_BEFORE,
+    INFORMS,
     INTACT,
     LIGHT,
     LINE,
@@ -28,6 +30,7 @@ from geras.text.tags import (
     TITLE,
     TITLED,
     TURN,
+    USES,
     WITHOUT,
     WORD,
 )
@@ -38,7 +41,7 @@ _SEPARATOR = COMMA | AND | OR
 _FURTHEST = 16
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def choose_terms(lengths: Ints, numbers: Ints, term_tags: Ints, tags: Ints, inside_term: Ints) -> None:
     """Keeps in `lengths` the leftmost longest terms."""
     free = 0
@@ -52,21 +55,21 @@ def choose_terms(lengths: Ints, numbers: Ints, term_tags: Ints, tags: Ints, insi
                 inside_term[place] = place > at
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def choose_cues(
     lengths: Ints, numbers: Ints, cue_tags: Ints, cue_opens: Ints, inside_term: Ints, tags: Ints, opens: Ints
 ) -> None:
     """Tags the leftmost longest cues. One that is only a part of a term, as in "no appetite", is no cue."""
     free = 0
     for at in range(len(tags)):
-        if at < free or not lengths[at]:
+        if at < free or not lengths[at] or inside_term[at]:
             continue
         end = at + lengths[at]
-        is_part = inside_term[at] or (end < len(tags) and inside_term[end])
+        is_part = end < len(tags) and inside_term[end]
         for place in range(at + 1, end):
             is_part = is_part and inside_term[place]
         if is_part:
-            tags[at] |= cue_tags[numbers[at]] & NOT
+            tags[at] |= cue_tags[numbers[at]] & (NOT | INFORMS | USES) | BEGINS
             continue
         for place in range(at, end):
             tags[place] |= cue_tags[numbers[at]]
@@ -75,27 +78,28 @@ def choose_cues(
         opens[end - 1], free = cue_opens[numbers[at]], end
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def drop_names(tags: Ints, lengths: Ints) -> None:
     in_name = 0
     for at in range(1, len(tags)):
         tag, before = tags[at], tags[at - 1]
-        if before & TITLE and before & ENDS and not tag & LINE:
+        if tag & LINE:
+            in_name = 0
+            continue
+        if before & TITLE and before & ENDS:
             in_name = 3 if tag & (TITLED | CAPITALS | SURNAME) else 0
-        elif in_name and (tag & (TITLED | LINE) == TITLED or (tag & SURNAME and before & tag & CAPITALS)):
+        elif in_name and (tag & TITLED or (tag & SURNAME and before & tag & CAPITALS)):
             in_name -= 1
         else:
             in_name = 0
         # A capitalised word that means nothing here is taken for a given name.
-        is_surname = (
-            tag & (SURNAME | TITLED | LINE) == SURNAME | TITLED | 0 and before & (TITLED | ENDS | TERM) == TITLED
-        )
+        is_surname = tag & SURNAME and tag & TITLED and before & (TITLED | BEGINS | ENDS | TERM) == TITLED
         if lengths[at] == 1 and (in_name or is_surname):
             lengths[at] = 0
             tags[at] &= ~(TERM | ASPECT)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def read_terms(tags: Ints, marks: Ints, firsts: Ints, lasts: Ints, said: Ints) -> None:
     """Gives each term its marks. An aspect, such as "appetite", takes in the word that says how it is."""
     for term in range(len(firsts)):
@@ -103,25 +107,21 @@ def read_terms(tags: Ints, marks: Ints, firsts: Ints, lasts: Ints, said: Ints) -
         said[term] = marks[first] | marks[last]
         if not tags[first] & ASPECT:
             continue
-        before, after = _qualifier(tags, first, last, -1), _qualifier(tags, last, first, 1)
+        before, after = _qualifier(tags, first, last, np.int64(-1)), _qualifier(tags, last, first, np.int64(1))
         if before < 0 and after < 0:
             said[term] |= UNQUALIFIED
             continue
         word = before if after < 0 or (before >= 0 and first - before <= after - last) else after
         # "Unable to bathe independently" is ruled by its first word.
         word = before if before >= 0 and tags[before] & NOT else word
-        low = high = word
-        while low and not tags[low] & (BEGINS | SENTENCE):
-            low -= 1
-        while high + 1 < len(tags) and not tags[high] & ENDS:
-            high += 1
+        low, high = cue_start(tags, word), cue_end(tags, word)
         said[term] = marks[word] | (said[term] & ~(ABSENT | AFFIRMED))
         if tags[word] & INTACT:
-            at = min(low, first) if word > last and low == last + 1 else low
+            at, after = first if low == last + 1 else low, max(high, last) + 1
             while at and not tags[at] & (SENTENCE | NOT) and tags[at - 1] & (LIGHT | NOT):
                 at -= 1
             is_denied = tags[at] & NOT or (
-                marks[word] & ABSENT and tags[min(high + 1, len(tags) - 1)] & (FIELD | ANSWER)
+                marks[word] & ABSENT and after < len(tags) and tags[after] & (FIELD | LINE) == FIELD
             )
             said[term] = said[term] & ~(ABSENT | AFFIRMED) | (0 if is_denied else ABSENT)
             low = at if tags[at] & NOT else low
@@ -131,7 +131,7 @@ def read_terms(tags: Ints, marks: Ints, firsts: Ints, lasts: Ints, said: Ints) -
             lasts[term] = high
 
 
-@njit(cache=True, nogil=True)
+@inner
 def _qualifier(tags: Ints, near: int, far: int, step: int) -> int:
     """The nearest token in one direction that qualifies an aspect, past light words and a list of other aspects."""
     wanted = INTACT | (IMPAIRED_AFTER if step > 0 else IMPAIRED_BEFORE)
@@ -148,13 +148,11 @@ def _qualifier(tags: Ints, near: int, far: int, step: int) -> int:
             if step < 0:
                 belongs_to_last = at and tags[at - 1] & (ASPECT | COLON) and tags[at + 1] & (TITLED | COMMA)
                 return -1 if belongs_to_last else at
-            end = at
-            while end + 1 < len(tags) and not tags[end] & ENDS:
-                end += 1
+            end = cue_end(tags, at)
             following = tags[end + 1] if end + 1 < len(tags) else 0
             # In "walking with decreased pain" it describes the next word.
             describes_next = following & (WORD | TITLED | SENTENCE) == WORD and (
-                following & TERM or (not following & ENDS and not following & BEGINS)
+                following & TERM or not following & BEGINS
             )
             return -1 if describes_next or (in_list and tags[at - 1] & ASPECT) else at
         if tag & ASPECT:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 from numpy.typing import NDArray
 
+from geras.text.kernels import kernel
 from geras.text.tags import CAPITALS, LINE, NOTE, NUMBER, PARAGRAPH, SPACED, TITLED, WORD, WRAPPED
 
 Bytes, Points, Hashes, Ints = NDArray[np.uint8], NDArray[np.uint32], NDArray[np.uint64], NDArray[np.int64]
@@ -18,7 +18,7 @@ ANY_NUMBER = "\ue000"  # A private character, whose hash is that of no letters a
 EMPTY, PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)  # Fowler, Noll and Vo's hash.
 _SPACE, _NEWLINE, _SIGN, _DIGIT, _LOWER, _UPPER = range(6)
 _PLAIN = dict.fromkeys("\u2018\u2019\u02bc\u00b4`", "'") | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-")
-_HYPHEN, _QUERY, _POINT, _RETURN, _FEED = map(ord, "-?.\r\n")
+_HYPHEN, _POINT, _RETURN, _FEED = map(ord, "-.\r\n")
 _FULL_LINE = 60
 
 
@@ -63,7 +63,7 @@ def strings(points: Points, edges: Ints) -> pa.Array:
 
 
 def tokenise(text: Text) -> Tokens:
-    """A hyphen inside a word is read as a space. A "-" or "?" that leads a word is a token unlike the usual one."""
+    """A hyphen inside a word is read as a space."""
     beyond_ascii = [] if text.string.isascii() else np.unique(text.points[text.points > 127]).tolist()
     known = [*range(128), *beyond_ascii]
     kinds, plain = np.zeros(known[-1] + 1, np.uint8), np.zeros(known[-1] + 1, np.uint32)
@@ -92,7 +92,7 @@ def _character(point: int) -> tuple[int, int]:
     return kind, int.from_bytes("".join(letters).encode()[:4], "little")
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _split(
     points: Points, edges: Ints, kinds: Bytes, plain: Points, starts: Ints, ends: Ints, hashes: Hashes, tags: Ints
 ) -> int:
@@ -128,14 +128,10 @@ def _split(
                     at += 1
             hashed = EMPTY
             for place in range(start, at):
-                hashed = (hashed ^ np.uint64(plain[points[place]] & 0xFF)) * PRIME if plain[points[place]] else hashed
-                rest = plain[points[place]] >> 8
+                rest = np.int64(plain[points[place]])
                 while rest:
                     hashed = (hashed ^ np.uint64(rest & 0xFF)) * PRIME
                     rest >>= 8
-            is_minus = first == _HYPHEN and before == SPACED
-            if following >= _LOWER and (is_minus or (first == _QUERY and (before or not tags[count - 1] & WORD))):
-                hashed *= PRIME
 
             if before & LINE:
                 if not before & PARAGRAPH:
