@@ -61,6 +61,7 @@ from geras.text.tags import (
     RELATIVE,
     SENTENCE,
     SPACED,
+    STOP,
     TERM,
     TITLED,
     TURN,
@@ -74,53 +75,61 @@ from geras.text.tokens import Ints
 
 _SEPARATOR = COMMA | AND
 _BEFORE_LINK = LIGHT | RELATIVE | WHO | NOT | POSSESSIVE | AND | ADJECTIVE | IMPAIRED_BEFORE | TITLED
-_FURTHEST = 40
+_FURTHEST, _FRAGMENT = 40, 4  # In tokens.
 
 
 @kernel
 def mark_context(tags: Ints, opens: Ints, scopes: Ints, edges: Ints, marks: Ints) -> None:
     """Sentence `n` has the tokens from `edges[n]` to `edges[n + 1]`."""
-    section = held = stranger = np.int64(0)  # A literal would have its callees compiled twice.
-    is_block = is_list = False
+    section = form = stranger = np.int64(0)  # A literal would have its callees compiled twice.
     for sentence in range(len(edges) - 1):
         first, end = edges[sentence], edges[sentence + 1]
         _cues(tags, opens, scopes, first, end, marks)
         stranger = _relatives(tags, first, end, 0 if tags[first] & PARAGRAPH else stranger, marks)
 
         tag, label = tags[first], label_end(tags, first)
-        leads = end - 1 if tags[end - 1] & COLON else label if label < end else -1
-        who = 0  # The first sign of whom the sentence is about.
+        label = end - 1 if tags[end - 1] & COLON else label if label < end else -1
+        who = np.int64(0)  # The first sign of whom the sentence is about.
         for at in range(first, end):
             who = who or tags[at] & (RELATIVE | PATIENT | INFORMS | USES)
-        goes_on = section & OTHER and who & RELATIVE and not tag & HEADING
-        if (
-            tag & NOTE
-            or (held and tag & PARAGRAPH and not tag & (RELATIVE | BULLET))
-            or (
-                not goes_on
-                and (
-                    (leads >= 0 and not tag & BULLET)
-                    or (held and who and section & (OTHER | ABSENT))
-                    or (held and tag & LINE and not tag & BULLET and (is_list or not is_block))
-                    or (held and not tag & LINE and section & (ABSENT | POSSIBLE | HYPOTHETICAL))
-                )
-            )
-        ):
+        is_fragment = end - first <= _FRAGMENT and not form & RELATIVE
+        may_follow = is_fragment or tag & PRONOUN != 0 or marks[end - 1] & (ABSENT | HISTORICAL) != 0
+        if _ends_section(section, form, tag, who, label >= 0, may_follow):
             section = 0
         for at in range(first, end):
             marks[at] |= section
-        held, is_list = held + 1, (tag & BULLET) != 0 if tag & LINE else is_list
+        form = form & ~HEADING | (who & RELATIVE) | (tag & BULLET)
 
-        if leads >= 0 and not section and not tag & RELATIVE and not tags[leads - 1] & TERM:
-            is_block = leads == end - 1
-            section, held = marks[leads] & ~AFFIRMED, 0 if is_block else 1
-            if not is_block:
-                section &= HISTORICAL | OTHER
-                for at in range(leads, end):
-                    if tags[at] & COLON and at > leads and not tags[at - 1] & RELATIVE:
+        if label >= 0 and not section and not tag & RELATIVE and not tags[label - 1] & TERM:
+            section, form = marks[label] & ~AFFIRMED, HEADING | LINE
+            if label < end - 1:
+                section, form = section & (HISTORICAL | OTHER), who & RELATIVE
+                for at in range(label + 1, end):
+                    if tags[at] & COLON and not tags[at - 1] & RELATIVE:
                         break
                     marks[at] |= section
-                section = section if tag & LINE else 0
+
+
+@inner
+def _ends_section(section: int, form: int, tag: int, who: int, is_labelled: bool, may_follow: bool) -> bool:
+    """Whether a sentence that starts with `tag` is outside the section so far.
+
+    `form` has LINE if the heading stood alone, HEADING until a sentence has followed it, and BULLET or RELATIVE once
+    the section has held one.
+    """
+    if tag & NOTE:
+        return True
+    if section & OTHER and who & RELATIVE and not tag & HEADING:
+        return tag & PARAGRAPH != 0 and not tag & (RELATIVE | BULLET) and not form & HEADING
+    if is_labelled and not tag & BULLET:
+        return True
+    if form & HEADING:
+        return False
+    if who and section & (OTHER | ABSENT):
+        return True
+    if tag & LINE:
+        return not tag & BULLET and (tag & PARAGRAPH != 0 or form & (BULLET | LINE) != LINE)
+    return section & (ABSENT | POSSIBLE | HYPOTHETICAL) != 0 or not (form & LINE or may_follow)
 
 
 @inner
@@ -130,7 +139,7 @@ def _cues(tags: Ints, opens: Ints, scopes: Ints, first: int, end: int, marks: In
         held |= tags[at]
     for at in range(first, end):
         tag = tags[at]
-        denied = (denied and not tag & (_SEPARATOR | TURN | COLON)) or (tag & NOT) != 0
+        denied = (denied and not tag & (_SEPARATOR | TURN | COLON)) or (tag & NOT != 0 and not marks[at] & ABSENT)
         # "Cannot walk without a walker" denies nothing.
         if not opens[at] or (tag & WITHOUT and denied):
             continue
@@ -148,7 +157,7 @@ def _cues(tags: Ints, opens: Ints, scopes: Ints, first: int, end: int, marks: In
             if (
                 not opens[at] >> scope & 1
                 or (kind == ANSWERING) != answers
-                or (kind == LAST and following)
+                or (kind == LAST and following and not following & STOP)
                 or (kind == LEADING and not tag & SPACED and tags[at - 1] & (WORD | NUMBER))
                 or (kind == MINUS and (tag & (SPACED | LINE) != SPACED or following & SPACED or not held & PLUS))
             ):

@@ -17,6 +17,7 @@ from geras.text.tags import (
     PARAGRAPH,
     QUERY,
     SENTENCE,
+    SHORTENED,
     SPACED,
     STOP,
     TAIL,
@@ -76,18 +77,26 @@ def ends_answer(tags: Ints, at: int) -> bool:
 def mark_sentences(tags: Ints, inside_term: Ints) -> None:
     """A sentence is also an item of a list, a heading or a line of a form."""
     for at in range(len(tags)):
+        if tags[at] & NUMBER and tags[at] & LINE and at + 1 < len(tags) and tags[at + 1] & (STOP | FIELD):
+            tags[at] |= 0 if tags[at + 1] & (COLON | SPACED) else BULLET
         tag, before = tags[at], tags[at - 1]
         if tag & PARAGRAPH:
             begins = True
-        elif inside_term[at] or (before & (COLON | QUERY) and tag & ANSWER and ends_answer(tags, cue_end(tags, at))):
+        elif (
+            inside_term[at]
+            or (before & (COLON | QUERY) and tag & ANSWER and ends_answer(tags, cue_end(tags, at)))
+            or (before & COLON and tag & (NUMBER | BULLET) == NUMBER)
+        ):
             begins = False
         elif tag & LINE:
             is_answered = before & ANSWER and tags[at - 2] & FIELD and not tags[at - 1] & LINE
             goes_on = (tag & WRAPPED or before & JOINER) and not (is_answered or before & (STOP | QUERY | COLON))
             begins = not goes_on or tag & BULLET or label_end(tags, at) >= 0
         elif before & STOP or (before & (QUERY | SPACED) == QUERY and tags[at - 2] & (WORD | NUMBER)):
-            numbers_item = before & BULLET and tags[at - 2] & LINE
+            numbers_item = tags[at - 2] & (BULLET | NUMBER) == BULLET | NUMBER
             begins = tag & (SPACED | TITLED | CAPITALS) and not numbers_item
+        elif before & SHORTENED and before & ENDS:
+            begins = tag & TITLED
         else:
             is_heading = tag & (HEADING | BEGINS) == HEADING | BEGINS and tag & (TITLED | CAPITALS)
             begins = is_heading and not before & (SENTENCE | BULLET) and 0 <= label_end(tags, at) <= at + 4

@@ -60,6 +60,7 @@ class Reader:
         self._tags = np.full(len(roles), tag.TERM | tag.CAPITALS)
         self._tags[alike[roles != ABBREVIATION]] = tag.TERM
         self._tags[alike[roles == ASPECT_OF]] |= tag.ASPECT
+        self._tags[alike[roles == REASSURING]] |= tag.REASSURES
         # A term has a meaning for each of its concepts, in which the role listed first prevails.
         numbers = concepts.indices.to_numpy().astype(np.int64)
         _, kept = np.unique(alike * len(self._names) + numbers, return_index=True)
@@ -78,14 +79,14 @@ class Reader:
         concepts, roles, said = self._concepts[meanings], self._roles[meanings], said[terms]
         values = self._values(parsed, terms, concepts)
         valued = ~np.isnan(values)
-        is_aspect = (roles == ASPECT_OF) & ~np.isin(terms, terms[valued])
-        kept = np.where(roles == ASPECT_OF, is_aspect & (said & UNQUALIFIED == 0), valued | (roles != WITH_VALUE))
+        is_qualified = (said & UNQUALIFIED == 0) & ~np.isin(terms, terms[valued])
+        kept = np.where(roles == ASPECT_OF, is_qualified, valued | (roles != WITH_VALUE))
         said[valued] &= ~(tag.ABSENT | tag.POSSIBLE)
-        said[roles == REASSURING] |= tag.ABSENT
         _share_with_labels(parsed, terms, concepts, said)
 
-        starts = tokens.starts[np.where(is_aspect, firsts[terms], parsed.firsts[terms])[kept]]
-        ends = tokens.ends[np.where(is_aspect, lasts[terms], parsed.lasts[terms])[kept]]
+        widened = np.isin(roles, (ASPECT_OF, REASSURING))
+        starts = tokens.starts[np.where(widened, firsts[terms], parsed.firsts[terms])[kept]]
+        ends = tokens.ends[np.where(widened, lasts[terms], parsed.lasts[terms])[kept]]
         said, notes = said[kept], text.note_at(starts)
         statuses = np.select([said & mark > 0 for mark in _STATUSES.values()], range(len(_STATUSES)), len(_STATUSES))
         sentence_starts, sentence_ends = parsed.bounds(parsed.sentence_at(parsed.firsts[terms[kept]]))

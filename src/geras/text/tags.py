@@ -3,17 +3,18 @@
 # Its shape, and what comes before it.
 WORD, NUMBER, TITLED, CAPITALS, SPACED, LINE, WRAPPED, PARAGRAPH, NOTE = (1 << n for n in range(9))
 # Its place in a cue, a term and a sentence.
-BEGINS, ENDS, TERM, ASPECT, SENTENCE = (1 << n for n in range(9, 14))
+BEGINS, ENDS, TERM, ASPECT, REASSURES, SENTENCE = (1 << n for n in range(9, 15))
 
 WORD_LISTS: dict[str, int] = {}
 
 
 def _listed(name: str) -> int:
     """The tag of the cues that rules.toml lists under this name. That file says what each is for."""
-    return WORD_LISTS.setdefault(name, 1 << (14 + len(WORD_LISTS)))
+    return WORD_LISTS.setdefault(name, 1 << (15 + len(WORD_LISTS)))
 
 
 STOP = _listed("stop")
+SHORTENED = _listed("shortened")
 QUERY = _listed("query")
 JOINER = _listed("joiner")
 BULLET = _listed("bullet")

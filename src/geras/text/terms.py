@@ -6,7 +6,6 @@ from geras.text.kernels import inner, kernel
 from geras.text.layout import cue_end, cue_start
 from geras.text.tags import (
     ABSENT,
-    AFFIRMED,
     AND,
     ASPECT,
     BEGINS,
@@ -24,6 +23,7 @@ from geras.text.tags import (
     LINE,
     NOT,
     OR,
+    REASSURES,
     SENTENCE,
     SURNAME,
     TERM,
@@ -51,7 +51,7 @@ def choose_terms(lengths: Ints, numbers: Ints, term_tags: Ints, tags: Ints, insi
         elif lengths[at]:
             free = at + lengths[at]
             for place in range(at, free):
-                tags[place] |= term_tags[numbers[at]] & (TERM | ASPECT)
+                tags[place] |= term_tags[numbers[at]] & ~CAPITALS
                 inside_term[place] = place > at
 
 
@@ -62,13 +62,13 @@ def choose_cues(
     """Tags the leftmost longest cues. One that is only a part of a term, as in "no appetite", is no cue."""
     free = 0
     for at in range(len(tags)):
-        if at < free or not lengths[at] or inside_term[at]:
+        if at < free or not lengths[at]:
             continue
         end = at + lengths[at]
         is_part = end < len(tags) and inside_term[end]
         for place in range(at + 1, end):
             is_part = is_part and inside_term[place]
-        if is_part:
+        if is_part or inside_term[at]:
             tags[at] |= cue_tags[numbers[at]] & (NOT | INFORMS | USES) | BEGINS
             continue
         for place in range(at, end):
@@ -96,7 +96,7 @@ def drop_names(tags: Ints, lengths: Ints) -> None:
         is_surname = tag & SURNAME and tag & TITLED and before & (TITLED | BEGINS | ENDS | TERM) == TITLED
         if lengths[at] == 1 and (in_name or is_surname):
             lengths[at] = 0
-            tags[at] &= ~(TERM | ASPECT)
+            tags[at] &= ~(TERM | ASPECT | REASSURES)
 
 
 @kernel
@@ -105,29 +105,27 @@ def read_terms(tags: Ints, marks: Ints, firsts: Ints, lasts: Ints, said: Ints) -
     for term in range(len(firsts)):
         first, last = firsts[term], lasts[term]
         said[term] = marks[first] | marks[last]
-        if not tags[first] & ASPECT:
-            continue
-        before, after = _qualifier(tags, first, last, np.int64(-1)), _qualifier(tags, last, first, np.int64(1))
-        if before < 0 and after < 0:
-            said[term] |= UNQUALIFIED
-            continue
-        word = before if after < 0 or (before >= 0 and first - before <= after - last) else after
-        # "Unable to bathe independently" is ruled by its first word.
-        word = before if before >= 0 and tags[before] & NOT else word
-        low, high = cue_start(tags, word), cue_end(tags, word)
-        said[term] = marks[word] | (said[term] & ~(ABSENT | AFFIRMED))
-        if tags[word] & INTACT:
+        word, low, high = first, first, last
+        if tags[first] & ASPECT:
+            before = _qualifier(tags, first, last, np.int64(-1))  # Literals would have it compiled twice.
+            after = _qualifier(tags, last, first, np.int64(1))
+            # The nearer rules, except that "unable to bathe independently" is ruled by its first word.
+            is_before = before >= 0 and (after < 0 or first - before <= after - last or tags[before] & NOT != 0)
+            if (word := before if is_before else after) < 0:
+                said[term] |= UNQUALIFIED
+                continue
+            low, high = cue_start(tags, word), cue_end(tags, word)
+            said[term] = marks[word] | (said[term] & ~ABSENT)
+        if tags[word] & REASSURES or (tags[first] & ASPECT and tags[word] & INTACT):
             at, after = first if low == last + 1 else low, max(high, last) + 1
             while at and not tags[at] & (SENTENCE | NOT) and tags[at - 1] & (LIGHT | NOT):
                 at -= 1
-            is_denied = tags[at] & NOT or (
-                marks[word] & ABSENT and after < len(tags) and tags[after] & (FIELD | LINE) == FIELD
-            )
-            said[term] = said[term] & ~(ABSENT | AFFIRMED) | (0 if is_denied else ABSENT)
-            low = at if tags[at] & NOT else low
-        if word < first and (term == 0 or lasts[term - 1] < low):
+            answered_no = marks[word] & ABSENT and after < len(tags) and tags[after] & (FIELD | COMMA | LINE) == FIELD
+            said[term] = said[term] & ~ABSENT | (0 if tags[at] & NOT or answered_no else ABSENT)
+            low = cue_start(tags, at) if tags[at] & NOT else low
+        if low < first and (term == 0 or lasts[term - 1] < low):
             firsts[term] = low
-        elif word > last and (term + 1 == len(firsts) or firsts[term + 1] > high):
+        if high > last and (term + 1 == len(firsts) or firsts[term + 1] > high):
             lasts[term] = high
 
 

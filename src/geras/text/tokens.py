@@ -17,7 +17,8 @@ Bytes, Points, Hashes, Ints = NDArray[np.uint8], NDArray[np.uint32], NDArray[np.
 ANY_NUMBER = "\ue000"  # A private character, whose hash is that of no letters at all.
 EMPTY, PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)  # Fowler, Noll and Vo's hash.
 _SPACE, _NEWLINE, _SIGN, _DIGIT, _LOWER, _UPPER = range(6)
-_PLAIN = dict.fromkeys("\u2018\u2019\u02bc\u00b4`", "'") | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-")
+_PLAIN = {"|": "\u2502"}  # Patterns cannot hold a plain bar, which separates their choices.
+_PLAIN |= dict.fromkeys("\u2018\u2019\u02bc\u00b4`", "'") | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-")
 _HYPHEN, _POINT, _RETURN, _FEED = map(ord, "-.\r\n")
 _FULL_LINE = 60
 
