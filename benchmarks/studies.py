@@ -29,7 +29,7 @@ def at_the_papers_size(folder, times):
             ORDER BY 1 LIMIT {4454 * int(times)})
         ) TO '{folder}/twice.csv';
         COPY (SELECT system, code, row_number() OVER (ORDER BY count(*) DESC, code) % 300 AS category
-            FROM '{folder}/data/events.parquet' WHERE system LIKE 'icd%cm' GROUP BY ALL) TO '{folder}/categories.csv'
+            FROM '{folder}/data/events.parquet' WHERE system LIKE 'icd%cm' GROUP BY 1, 2) TO '{folder}/categories.csv'
     """)
     settings = 'labels = "twice.csv"\ncandidates = "categories.csv"\noutcome_dates = "outcomes.csv"\nmin_holders = 1\n'
     Path(folder, "study.toml").write_text(f'study = "claims-frailty"\ndata = "data"\n{settings}', encoding="utf-8")

@@ -19,6 +19,8 @@ from geras.stats.labelled import Labelled
 _SEPARATING = 12  # Log-odds that no real effect reaches.
 _AIC = 2  # The chi-square that a term must bring to pay for itself.
 _PILOT_RIDGE = 4  # A normal prior with a standard deviation of 0.5 in log-odds.
+_STEADYING = 1e-4  # A ridge too slight to matter, which keeps an unpenalised column finite.
+_NEAR_ENOUGH = 0.01  # In log-likelihood, for a fit that only serves to compare penalties.
 _PATH_RATIO, _PATH_LENGTH = 0.8, 60
 _PATIENCE_STEPS, _PATIENCE_TERMS = 5, 25
 
@@ -162,39 +164,39 @@ class AdaptiveLasso(_LinearModel):
             Solver(columns, labelled.is_case, labelled.weights * ~rows)
             for rows in (np.zeros(len(labelled), bool), *held_out)
         )
-        pilot, weights = self._pilot(whole, whole.coefficients)
-        of_folds = [self._pilot(fold, pilot)[1] if self.refit_weights else weights for fold in folds]
+        weights = self._weights(whole)
+        for fold in folds:
+            fold.start_from(whole)
+        of_folds = [self._weights(fold) if self.refit_weights else weights for fold in folds]
         tests = [labelled[rows] for rows in held_out]
 
-        whole.solve(np.where(weights == 0, 0, np.inf), ridge=1e-4)
-        penalty = float(np.max(np.abs(whole.gradient) / np.where(weights == 0, np.inf, weights))) * 1.5
+        whole.solve(np.where(weights == 0, 0, np.inf), _STEADYING)
+        highest = max(1e-9, 1.5 * float(np.max(np.abs(whole.gradient) / np.where(weights == 0, np.inf, weights))))
         for fold in folds:
             fold.move_to(whole.coefficients)
-        path: list[tuple[float, float, int]] = []
-        best = 0
-        while len(path) < _PATH_LENGTH:
+        penalties, aucs, terms = highest * _PATH_RATIO ** np.arange(_PATH_LENGTH), list[float](), list[int]()
+        for place, penalty in enumerate(penalties):
             chances = np.empty(len(labelled))
             for solver, own, rows in zip(folds, of_folds, held_out, strict=True):
-                solver.solve(max(penalty, 1e-12) * own, ridge=1e-4, tolerance=1e-3)
+                solver.solve(penalty * own, _STEADYING, _NEAR_ENOUGH)
                 chances[rows] = solver.chances[rows]
-            whole.solve(max(penalty, 1e-12) * weights, ridge=1e-4, tolerance=1e-9)
-            mean_auc = float(np.mean([area(test, chances[rows]) for test, rows in zip(tests, held_out, strict=True)]))
-            path.append((penalty, mean_auc, int(np.count_nonzero(whole.coefficients[1:]))))
-            if len(path) == 1 or mean_auc > path[best][1] + 1e-9:
-                best, coefficients, self.held_out_ = len(path) - 1, whole.coefficients, chances
-            if len(path) - best > _PATIENCE_STEPS and path[-1][2] >= min(
-                path[best][2] + _PATIENCE_TERMS, columns.count - 1
-            ):
+            whole.solve(penalty * weights, _STEADYING, _NEAR_ENOUGH)
+            aucs.append(round(np.mean([area(t, chances[rows]) for t, rows in zip(tests, held_out, strict=True)]), 5))
+            terms.append(int(np.count_nonzero(whole.coefficients[1:])))
+            if (best := int(np.argmax(aucs))) == place:
+                chosen, self.held_out_ = whole.coefficients, chances
+            elif place - best >= _PATIENCE_STEPS and terms[-1] >= min(terms[best] + _PATIENCE_TERMS, columns.count - 1):
                 break
-            penalty *= _PATH_RATIO
-        self.penalty_, self.weights_ = path[best][0], weights[1:] * columns.widths
-        self.path_ = dict(zip(("penalty", "auc", "terms"), map(np.array, zip(*path, strict=True)), strict=True))
-        return coefficients, self.held_out_
+        whole.move_to(chosen)
+        whole.solve(penalties[best] * weights, _STEADYING, tolerance=1e-9)
+        terms[best] = int(np.count_nonzero(whole.coefficients[1:]))
+        self.penalty_, self.weights_ = float(penalties[best]), weights[1:] * columns.widths
+        self.path_ = {"penalty": penalties[: len(aucs)], "auc": np.array(aucs), "terms": np.array(terms)}
+        return whole.coefficients, self.held_out_
 
-    def _pilot(self, solver: Solver, start: Floats) -> tuple[Floats, Floats]:
-        """The ridge coefficients, and the penalty weights that follow from them."""
-        solver.move_to(start)
-        solver.solve(np.zeros(len(start)), _PILOT_RIDGE, tolerance=1e-4)
-        weights = 1 / np.maximum(np.abs(pilot := solver.coefficients), 1e-9)
+    def _weights(self, solver: Solver) -> Floats:
+        """Each column's penalty, from a ridge fit."""
+        solver.solve(np.zeros(solver.columns.count), _PILOT_RIDGE, tolerance=1e-3)
+        weights = 1 / np.maximum(np.abs(solver.coefficients), 1e-9)
         weights[[0, *(place + 1 for place in self.unpenalised)]] = 0
-        return pilot, weights
+        return weights

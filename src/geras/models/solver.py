@@ -64,6 +64,12 @@ class Solver:
         softplus = np.maximum(self.log_odds, 0) - np.log(np.maximum(self.chances, 1 - self.chances))
         self._loss = self.weights @ softplus - self._of_cases @ coefficients
 
+    def start_from(self, other: "Solver") -> None:
+        """Take the coefficients and Hessian of a solver of nearly the same rows."""
+        self.move_to(other.coefficients)
+        if other._hessian is not None:
+            self._hessian = other._hessian * self.weights.sum() / other.weights.sum()
+
     def hessian(self) -> Floats:
         by_row = self.columns.by_row
         spread = np.repeat(self.weights * self.chances * (1 - self.chances), np.diff(by_row.indptr))
@@ -113,7 +119,7 @@ class Solver:
         hessian = self.hessian() if self._hessian is None else self._hessian
         while True:
             places, step = np.flatnonzero(moving), np.zeros(len(slope))
-            part = hessian[places][:, places]
+            part = hessian.take(places, 0).take(places, 1)
             part.flat[:: len(places) + 1] += ridges[places] + 1e-7  # Columns may depend on one another.
             step[places] = lapack.dposv(part, slope[places], overwrite_a=True)[1]
             if not (wrong := (self.coefficients == 0) & (step * signs < 0)).any():

@@ -10,12 +10,16 @@ from geras.models.folds import fold_numbers
 from geras.stats.labelled import Labelled
 
 _MOST_TREES, _PATIENCE = 1000, 30
+_ROWS_FOR_A_TREE = 10_000
 
 
-def random_forest(seed: int) -> Any:
+def random_forest(rows: int, seed: int) -> Any:
+    """Each tree sees half of the rows, up to a limit that keeps the time in proportion to them."""
     from sklearn.ensemble import RandomForestClassifier
 
-    return RandomForestClassifier(300, min_samples_leaf=5, max_samples=0.5, random_state=seed)
+    return RandomForestClassifier(
+        300, min_samples_leaf=5, max_samples=min(rows // 2, _ROWS_FOR_A_TREE), random_state=seed
+    )
 
 
 class BoostedTrees(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

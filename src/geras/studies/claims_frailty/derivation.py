@@ -107,7 +107,9 @@ def _rivals(
         "unpenalised": [("Unpenalised, all candidates", Logistic(), features)],
         "forward": [("Forward stepwise", Stepwise("forward"), features)],
         "backward": [("Backward stepwise", Stepwise("backward"), features)],
-        "forest": [("Random forest", random_forest(study.seed), features)],
+        "forest": [
+            ("Random forest", random_forest(len(rows) * (study.folds - 1) // study.folds, study.seed), features)
+        ],
         "boosting": [(f"Gradient boosting, depth {d}", BoostedTrees(d, study.seed), features) for d in (1, 2, 3)],
     }
     for name in filter(study.compare.__contains__, models):
