@@ -51,9 +51,8 @@ def mentions_to_file(notes: Any, output: FilePath, **options: Unpack[MentionOpti
         target = outputs.checked_target(output, outputs.TABLE_FORMATS)
         with outputs.work_folder(target) as work, _found(notes, target, work, options) as (read, relation):
             engine = read.records.engine
-            table = _without_formulas(relation) if target.suffix.lower() == ".csv" else relation
             with outputs.staged(target) as partial:
-                outputs.write_table(engine, table, partial, target.suffix)
+                outputs.write_table(engine, _fit_for(target.suffix.lower(), relation), partial, target.suffix)
             total, found = engine.count(read.relation), engine.count(relation)
             present = engine.count(f"{relation} WHERE status = 'present' AND subject = 'patient'")
     summary = (
@@ -90,7 +89,11 @@ def _rows(reader: Reader, batch: pa.RecordBatch) -> pa.Table:
     return found.select(COLUMNS).add_column(0, "note_id", batch["note_id"].take(found["note"]))
 
 
-def _without_formulas(relation: str) -> str:
-    """A spreadsheet would run a term such as "+ve Romberg" as a formula."""
+def _fit_for(suffix: str, relation: str) -> str:
+    if suffix == ".dta":  # Stata reserves the word.
+        return f'(SELECT * RENAME ("end" AS _end) FROM {relation})'
+    if suffix != ".csv":
+        return relation
+    # A spreadsheet would run a term such as "+ve Romberg" as a formula.
     guarded = (rf"regexp_replace({name}, '^([=+@-])', '''\1') AS {name}" for name in ("concept", "text"))
     return f"(SELECT * REPLACE ({', '.join(guarded)}) FROM {relation})"

@@ -46,6 +46,7 @@ from geras.text.tags import (
     LIGHT,
     LINE,
     MALE,
+    MID_TERM,
     NOT,
     NOTE,
     NUMBER,
@@ -183,27 +184,41 @@ def _scope_end(tags: Ints, first: int, end: int, stops: int, one_clause: bool) -
     is_strict = stops & CAUSE  # A denial or a doubt ends sooner than a history or a condition does.
     for at in range(first, end):
         tag, before = tags[at], tags[at - 1]
-        if tag & stops or (tag & COLON and has_object and at + 1 < len(tags) and not tags[at + 1] & SENTENCE):
-            return separator if tag & COLON and separator >= 0 else at
-        follows_break = before & _SEPARATOR or (is_strict and before & (TERM | IMPAIRED_AFTER) and not tag & VERB)
-        if at > first and tag & BEGINS and tag & (OPENER | USES | INFORMS | PRONOUN | PATIENT) and follows_break:
+        if tag & stops and not (tag & CAUSE and separators > 1 and _items_ahead(tags, at + 1, end, stops)):
+            return at
+        if tag & COLON and has_object and at + 1 < len(tags) and not tags[at + 1] & SENTENCE:
+            return separator if separator >= 0 else at
+        opens_clause = at > first and tag & BEGINS and tag & (OPENER | USES | INFORMS | PRONOUN | PATIENT)
+        if opens_clause and before & _SEPARATOR:
             return at
         if separator >= 0 and (tag & VERB or (tag & (IMPAIRED_AFTER | INTACT) and before & ASPECT)):
             return separator
-        if (one_clause and tag & _SEPARATOR) or (
-            is_strict and separators == 1 and before & _SEPARATOR and tag & ADJECTIVE
-        ):
-            ahead = at
-            while ahead < end and not tags[ahead] & (OR | VERB | OPENER | USES | stops):
-                ahead += 1
-            if ahead == end or not tags[ahead] & OR:
-                return at
+        # "No falls with the walker" ends after its term, and "no pain with walking, falls or fever" does not.
+        after_term = is_strict and opens_clause and before & TERM and not tag & (VERB | MID_TERM)
+        if after_term and not (tag & COMPANION and (separators or _items_ahead(tags, at + 1, end, stops) > 1)):
+            return at
+        describes = is_strict and separators == 1 and before & _SEPARATOR and tag & ADJECTIVE
+        if (describes or (one_clause and tag & _SEPARATOR)) and not _items_ahead(tags, at + 1, end, stops):
+            return at
         if tag & OR:
             separator = -1
         elif tag & _SEPARATOR and has_object:
             separator, separators = at, separators + (not before & _SEPARATOR)
         has_object |= tag & WORD != 0 and (tag & TERM != 0 or not tag & LIGHT)
     return end
+
+
+@inner
+def _items_ahead(tags: Ints, first: int, end: int, stops: int) -> int:
+    """How many more items a list has, if an "or" closes it before any new statement; otherwise 0."""
+    items = 1
+    for at in range(first, end):
+        if tags[at] & OR:
+            return items
+        if tags[at] & (VERB | stops) or (tags[at] & (OPENER | USES) and tags[at - 1] & _SEPARATOR):
+            break
+        items += tags[at] & COMMA != 0
+    return 0
 
 
 @inner
@@ -220,30 +235,30 @@ def _relatives(tags: Ints, first: int, end: int, stranger: int, marks: Ints) -> 
         start = cue_start(tags, at)
         if start > first and tags[start - 1] & POSSESSIVE and tags[start - 1] & ~tag & (MALE | FEMALE):
             next_stranger = tag & (MALE | FEMALE)
-        lead = start
-        while lead > first and tags[lead - 1] & TERM:
+        lead, low, high = start, max(first, at - _FURTHEST), min(end, at + _FURTHEST)
+        while lead > low and tags[lead - 1] & TERM:
             lead -= 1
         if first < lead < start and tags[lead - 1] & POSSESSIVE:  # "her frail husband"
             for place in range(lead, start):
                 marks[place] |= OTHER
-        while lead > first and tags[lead - 1] & (POSSESSIVE | RELATIVE | AND | PATIENT):
+        while lead > low and tags[lead - 1] & (POSSESSIVE | RELATIVE | AND | PATIENT):
             lead -= 1
         role = tags[lead - 1] & (COMPANION | AGENT) if lead > first else 0
 
         link, passed = at + 1, 0
-        while link < end and not tags[link] & (TERM | BEARS | INFORMS | PATIENT | PRONOUN | USES):
+        while link < high and not tags[link] & (TERM | BEARS | INFORMS | PATIENT | PRONOUN | USES):
             if tags[link] & WORD and not tags[link] & _BEFORE_LINK:
                 break
             passed |= tags[link]
             link += 1
-        if link == end or not tags[link] & (TERM | BEARS | USES) or tags[link] & INFORMS:
+        if link == high or not tags[link] & (TERM | BEARS | USES) or tags[link] & INFORMS:
             continue
         # A companion's findings need "who", "with" or "'s": "Lives with son and uses a walker" has none.
         attached = link == at + 1 and tags[link] & COMPANION and role == COMPANION
         if role and not (passed & WHO or attached or tags[at + 1] & POSSESSIVE):
             continue
         breaks = COMMA | AND if attached else COMMA if role else 0
-        for place in range(at + 1, min(end, at + _FURTHEST)):
+        for place in range(at + 1, high):
             if place > link and (
                 tags[place] & (TURN | INFORMS | PATIENT | PRONOUN)
                 or (tags[place] & (OPENER | USES | VERB) and tags[place - 1] & breaks)

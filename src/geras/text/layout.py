@@ -13,6 +13,7 @@ from geras.text.tags import (
     HEADING,
     JOINER,
     LINE,
+    MID_TERM,
     NUMBER,
     PARAGRAPH,
     QUERY,
@@ -74,7 +75,7 @@ def ends_answer(tags: Ints, at: int) -> bool:
 
 
 @kernel
-def mark_sentences(tags: Ints, inside_term: Ints) -> None:
+def mark_sentences(tags: Ints) -> None:
     """A sentence is also an item of a list, a heading or a line of a form."""
     for at in range(len(tags)):
         if tags[at] & NUMBER and tags[at] & LINE and at + 1 < len(tags) and tags[at + 1] & (STOP | FIELD):
@@ -83,7 +84,7 @@ def mark_sentences(tags: Ints, inside_term: Ints) -> None:
         if tag & PARAGRAPH:
             begins = True
         elif (
-            inside_term[at]
+            tag & MID_TERM
             or (before & (COLON | QUERY) and tag & ANSWER and ends_answer(tags, cue_end(tags, at)))
             or (before & COLON and tag & (NUMBER | BULLET) == NUMBER)
         ):

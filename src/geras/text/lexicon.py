@@ -65,7 +65,9 @@ def scales() -> dict[str, Scale]:
     """The concepts that are scores. A user's own terms for one of them get its values too."""
     return {
         concept: Scale(
-            *lists["range"], {unit: n for units, n in lists.get("units", {}).items() for unit in expanded([units])}
+            lists["range"][0],
+            lists["range"][1],
+            {unit: n for units, n in lists.get("units", {}).items() for unit in expanded([units])},
         )
         for concepts in data("lexicon.toml").values()
         for concept, lists in concepts.items()

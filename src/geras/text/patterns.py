@@ -27,7 +27,7 @@ def data(name: str) -> dict[str, Any]:
 
 def expanded(patterns: Iterable[str]) -> list[str]:
     """Each phrase that the patterns stand for. The top of rules.toml gives the notation."""
-    phrases = []
+    phrases: list[str] = []
     for line in patterns:
         for pattern in _PATTERN.findall(_NAME.sub(lambda found: _shorthand(found[1]), line).replace("#", ANY_NUMBER)):
             phrases += map("".join, product(*(part.split("|") for part in _CHOICE.split(pattern))))

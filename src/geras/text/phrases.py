@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from geras.text.kernels import inner, kernel
-from geras.text.tags import LINE, NUMBER, WRAPPED
+from geras.text.tags import LINE, MID_TERM, NUMBER, TERM, WRAPPED
 from geras.text.tokens import EMPTY, Hashes, Ints, Text, Tokens, tokenise
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -22,7 +22,10 @@ class Phrases:
         _insert(tokens.hashes, np.searchsorted(tokens.starts, text.edges), self._keys, self._numbers, self.first_alike)
 
     def longest(self, tokens: Tokens) -> tuple[Ints, Ints]:
-        """For each token, the length of the longest phrase that starts there, or 0, and the phrase's number."""
+        """For each token, the length of the longest phrase that starts there, or 0, and the phrase's number.
+
+        A phrase may not run into the middle of a term that has been tagged.
+        """
         lengths, numbers = np.zeros((2, len(tokens.tags)), np.int64)
         _match(tokens.hashes, tokens.tags, self._keys, self._numbers, lengths, numbers)
         return lengths, numbers
@@ -64,7 +67,8 @@ def _match(hashes: Hashes, tags: Ints, keys: Hashes, numbers: Ints, lengths: Int
                 key, slot = _step(key, EMPTY if any_number and tags[at] & NUMBER else hashes[at], keys)
                 if not keys[slot]:
                     break
-                if numbers[slot] >= 0 and at - first >= lengths[first]:
+                cuts_term = at + 1 < len(tags) and tags[at + 1] & MID_TERM and not tags[first] & TERM
+                if numbers[slot] >= 0 and at - first >= lengths[first] and not cuts_term:
                     lengths[first], found[first] = at - first + 1, numbers[slot]
             if not seen & NUMBER:
                 break

@@ -130,11 +130,11 @@ class Reader:
         at += (spans[at] - 1) * known.ends_in_word[senses[at]]
         lengths[at[lengths[at] == 1]] = 0
 
-        inside_term, opens = np.zeros((2, len(lengths)), np.int64)
-        choose_terms(lengths, entries, self._tags, tokens.tags, inside_term)
-        choose_cues(*known.cues.longest(tokens), known.tags, known.opens, inside_term, tokens.tags, opens)
+        opens = np.zeros(len(lengths), np.int64)
+        choose_terms(lengths, entries, self._tags, tokens.tags)
+        choose_cues(*known.cues.longest(tokens), known.tags, known.opens, tokens.tags, opens)
         drop_names(tokens.tags, lengths)
-        mark_sentences(tokens.tags, inside_term)
+        mark_sentences(tokens.tags)
         firsts, edges = np.flatnonzero(lengths), np.append(np.flatnonzero(tokens.tags & tag.SENTENCE), len(lengths))
         return _Parsed(text, tokens, opens, edges, firsts, firsts + lengths[firsts] - 1, entries[firsts])
 

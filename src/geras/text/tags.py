@@ -3,14 +3,14 @@
 # Its shape, and what comes before it.
 WORD, NUMBER, TITLED, CAPITALS, SPACED, LINE, WRAPPED, PARAGRAPH, NOTE = (1 << n for n in range(9))
 # Its place in a cue, a term and a sentence.
-BEGINS, ENDS, TERM, ASPECT, REASSURES, SENTENCE = (1 << n for n in range(9, 15))
+BEGINS, ENDS, TERM, MID_TERM, ASPECT, REASSURES, SENTENCE = (1 << n for n in range(9, 16))
 
 WORD_LISTS: dict[str, int] = {}
 
 
 def _listed(name: str) -> int:
     """The tag of the cues that rules.toml lists under this name. That file says what each is for."""
-    return WORD_LISTS.setdefault(name, 1 << (15 + len(WORD_LISTS)))
+    return WORD_LISTS.setdefault(name, 1 << (16 + len(WORD_LISTS)))
 
 
 STOP = _listed("stop")
@@ -35,6 +35,7 @@ OPENER = _listed("opener")
 ADJECTIVE = _listed("adjective")
 VERB = _listed("verb")
 USES = _listed("uses")
+DENIAL = _listed("denial")
 NOT = _listed("not")
 WITHOUT = _listed("without")
 TITLE = _listed("title")

@@ -21,6 +21,7 @@ from geras.text.tags import (
     INTACT,
     LIGHT,
     LINE,
+    MID_TERM,
     NOT,
     OR,
     REASSURES,
@@ -42,7 +43,7 @@ _FURTHEST = 16
 
 
 @kernel
-def choose_terms(lengths: Ints, numbers: Ints, term_tags: Ints, tags: Ints, inside_term: Ints) -> None:
+def choose_terms(lengths: Ints, numbers: Ints, term_tags: Ints, tags: Ints) -> None:
     """Keeps in `lengths` the leftmost longest terms."""
     free = 0
     for at in range(len(tags)):
@@ -51,24 +52,18 @@ def choose_terms(lengths: Ints, numbers: Ints, term_tags: Ints, tags: Ints, insi
         elif lengths[at]:
             free = at + lengths[at]
             for place in range(at, free):
-                tags[place] |= term_tags[numbers[at]] & ~CAPITALS
-                inside_term[place] = place > at
+                tags[place] |= term_tags[numbers[at]] & ~CAPITALS | (MID_TERM if place > at else 0)
 
 
 @kernel
-def choose_cues(
-    lengths: Ints, numbers: Ints, cue_tags: Ints, cue_opens: Ints, inside_term: Ints, tags: Ints, opens: Ints
-) -> None:
-    """Tags the leftmost longest cues. One that is only a part of a term, as in "no appetite", is no cue."""
+def choose_cues(lengths: Ints, numbers: Ints, cue_tags: Ints, cue_opens: Ints, tags: Ints, opens: Ints) -> None:
+    """Tags the leftmost longest cues. One that is only a part of a term, as in "no appetite", opens no scope."""
     free = 0
     for at in range(len(tags)):
         if at < free or not lengths[at]:
             continue
         end = at + lengths[at]
-        is_part = end < len(tags) and inside_term[end]
-        for place in range(at + 1, end):
-            is_part = is_part and inside_term[place]
-        if is_part or inside_term[at]:
+        if tags[at] & MID_TERM or (end < len(tags) and tags[end] & MID_TERM):
             tags[at] |= cue_tags[numbers[at]] & (NOT | INFORMS | USES) | BEGINS
             continue
         for place in range(at, end):

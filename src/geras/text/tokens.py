@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 from geras.text.kernels import kernel
 from geras.text.tags import CAPITALS, LINE, NOTE, NUMBER, PARAGRAPH, SPACED, TITLED, WORD, WRAPPED
 
-Bytes, Points, Hashes, Ints = NDArray[np.uint8], NDArray[np.uint32], NDArray[np.uint64], NDArray[np.int64]
+Bytes = NDArray[np.uint8]
+Points = NDArray[np.uint32]
+Hashes = NDArray[np.uint64]
+Ints = NDArray[np.int64]
 
 ANY_NUMBER = "\ue000"  # A private character, whose hash is that of no letters at all.
 EMPTY, PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)  # Fowler, Noll and Vo's hash.

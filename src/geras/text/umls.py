@@ -28,10 +28,10 @@ def read_umls(folder: Path, engine: Engine) -> tuple[pa.Table, tuple[Path, Path]
             rows.filter(usable) for rows in _rows(names, 18, {0: "cui", 1: "language", 14: "term", 16: "suppress"})
         ]
         table = engine.arrow(
-            f"SELECT term, min(cui) AS concept, arg_min(type, cui || tui) AS domain "
+            # One spelling stands for the rest. The greatest is in lower case if any is, and so matches them all.
+            "SELECT max(term) AS term, min(cui) AS concept, arg_min(type, cui || tui) AS domain "
             f"FROM {engine.attach(pa.concat_tables(terms))} JOIN {engine.attach(pa.concat_tables(typed))} USING (cui) "
-            # One spelling stands for the rest, and lower case, which matches any, is preferred.
-            "GROUP BY term QUALIFY term = max(term) OVER (PARTITION BY lower(term)) ORDER BY term"
+            "GROUP BY lower(term) ORDER BY 1"
         )
     if not len(table):
         raise GerasError(
