@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from geras.errors import GerasError as GerasError
     from geras.models.linear import AdaptiveLasso as AdaptiveLasso
     from geras.models.linear import Stepwise as Stepwise
+    from geras.models.selection import ElbowSelector as ElbowSelector
     from geras.records.tables import Records as Records
     from geras.simulate.health_system import simulate_health_system as simulate_health_system
     from geras.topics.estimator import StableTopics as StableTopics
@@ -37,6 +38,7 @@ _HOMES = {
     "api.topics": ("apply_topics", "apply_topics_to_file", "fit_topics"),
     "errors": ("GerasError",),
     "models.linear": ("AdaptiveLasso", "Stepwise"),
+    "models.selection": ("ElbowSelector",),
     "records.tables": ("Records",),
     "simulate.health_system": ("simulate_health_system",),
     "topics.estimator": ("StableTopics",),

@@ -113,7 +113,7 @@ def _parser() -> argparse.ArgumentParser:
     for added in (check, score, explain, *_topic_commands(topics), _mentions_command(commands)):
         _add_reading_options(added)
     init = commands.add_parser("init", help="write a study file with every setting explained")
-    init.add_argument("study", metavar="STUDY", help="claims-frailty or note-frailty")
+    init.add_argument("study", metavar="STUDY", help="claims-frailty, note-frailty or detection")
     init.add_argument("-o", "--output", default="study.toml", metavar="FILE", help="default: study.toml")
     run = commands.add_parser("run", help="run a study, or resume one, and write its report")
     run.add_argument("study", metavar="study.toml", help="the study file, such as `geras init` writes")
@@ -177,7 +177,8 @@ def _add_scoring_options(parser: argparse.ArgumentParser) -> None:
         action="extend",
         type=lambda names: [names] if os.path.isfile(names) else names.split(","),  # noqa: PTH113
         help="by default segal, segal_race_free, kim, hfrs, va_fi, charlson and elixhauser; also charlson_quan2011, "
-        "charlson_deyo, charlson_deyo_quan2011, or your own FILE.toml. For a table of measurements: fried",
+        "charlson_deyo, charlson_deyo_quan2011, or your own FILE.toml. For a table of measurements: fried, sppb, "
+        "ewgsop2, awgs2019, fnih, sdoc, any_muscle_test",
     )
     group.add_argument(
         "--as-of", metavar="DATE", help="a day like 2020-12-31, or last-diagnosis (default: the last day of data)"

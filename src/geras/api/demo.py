@@ -24,6 +24,11 @@ STUDIES = {
         "validate_by_site": True,
         "topics": {"topics": 50, "iterations": 300},
     },
+    "detection": {
+        "title": f"Sarcopenia in the records of {_SIMULATED}",
+        "labels": "simulated/sarcopenia.csv",
+        "folds": 4,
+    },
 }
 
 

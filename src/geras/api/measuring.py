@@ -7,6 +7,7 @@ from typing import Any
 
 from geras.errors import GerasError, counted
 from geras.instruments.measured import find_measured
+from geras.instruments.measurements import refuse_other_units
 from geras.records.engine import Engine
 from geras.records.sql import quoted, select_list
 from geras.report.text import aligned
@@ -31,16 +32,17 @@ def measured(
     with closing(Engine(work, options.get("memory"))) as engine:
         table = keyed.read_table(data, "measurements", engine, columns, ["person_id"], keyed.as_given)
         outputs.refuse_to_overwrite([target], table.paths)
+        refuse_other_units(engine, table.relation, table.columns, table.name)
         kinds = engine.types(table.relation)
         selected = {
             name: f"CAST({quoted(name)} AS INTEGER)" if kinds[name] == "BOOLEAN" else quoted(name) for name in kinds
         }
         for instrument in instruments:
-            selected |= instrument.scored(table.columns, table.name)[0]
+            selected |= instrument.scored(table.columns, table.name)
         relation = engine.table(f"SELECT {select_list(selected)} FROM {table.relation}")
         lines = [f"Scored {counted(engine.count(relation), 'row')}."]
         for instrument in instruments:
             bands = dict(engine.rows(f"SELECT {instrument.name}_band, count(*) FROM {relation} GROUP BY 1"))
-            tallies = [(band.name, bands.get(band.name, 0)) for band in instrument.bands]
+            tallies = [(name, bands.get(name, 0)) for name in instrument.band_names]
             lines += ["", instrument.title, *aligned([*tallies, ("too little measured to tell", bands.get(None, 0))])]
         yield engine, relation, "\n".join(lines)

@@ -96,8 +96,11 @@ class Cohort:
         query = f"SELECT c.*, {select_list(columns)} FROM {self.relation} c LEFT JOIN {other} o ON {on}"
         return replace(self, relation=self.records.engine.table(query))
 
-    def alive_and_seen(self, window_days: int, min_age: int | None) -> "Cohort":
-        """Those of known age and sex, alive after the index date, whose records are complete for the days before."""
+    def alive_and_seen(self, window_days: int, min_age: int | None, whole_window: bool = True) -> "Cohort":
+        """Those of known age and sex, alive after the index date, whose records are complete for the days before.
+
+        Without `whole_window`, the data may begin inside those days.
+        """
         records, window, span = self.records, Window(window_days), span_of(self.records)
         assert span
         cohort = self.without("died by the index date", "death_date <= index_date")
@@ -105,7 +108,10 @@ class Cohort:
         if min_age:
             cohort = cohort.without(f"under {min_age}", f"age < {min_age}")
         days = f"the {window_days:,} days before the index date"
-        cohort = cohort.without(f"too near the start of the data ({span.first})", span.begins_inside(window, EVE))
+        cohort = cohort.without(
+            f"too near the start of the data ({span.first})",
+            span.begins_inside(window if whole_window else Window(1), EVE),
+        )
         cohort = cohort.without(f"after the end of the data ({span.last})", span.ends_inside(EVE))
         if "coverage" in records.relations:
             cohort = cohort.without(f"not covered for {days}", negated(is_covered(window, EVE)))

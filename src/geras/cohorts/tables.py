@@ -8,6 +8,7 @@ import pandas as pd
 from geras.cohorts.cohort import Cohort, refuse_strangers
 from geras.cohorts.follow_up import RECORDED
 from geras.errors import GerasError, counted
+from geras.instruments import measurements
 from geras.instruments.measured import find_measured
 from geras.records.sql import first_that_holds, is_in, literal, quoted
 from geras.records.tables import Records
@@ -33,25 +34,30 @@ def own_cohort(given: Any, records: Records, date_format: str | None) -> Cohort:
     return Cohort.of(records, f"SELECT * FROM {table.relation}", f"listed in {table.name}")
 
 
-def labelled_cohort(given: Any, records: Records, date_format: str | None) -> tuple[Cohort, bool]:
-    """A cohort with `label`, and whether that is the Fried phenotype, worked out from its criteria or measurements."""
-    fried, engine = find_measured("fried"), records.engine
-    columns = {"date": keyed.day, "label": keyed.yes_or_no}
-    table = read_keyed(given, "labels", records, columns | fried.columns, ["date"], date_format=date_format)
+def labelled_cohort(
+    given: Any, records: Records, date_format: str | None, instrument: str = "fried", from_band: str | None = None
+) -> tuple[Cohort, bool]:
+    """A cohort with `label` and `measured_bmi`, and whether the label came from the instrument's measurements."""
+    definition, engine = find_measured(instrument), records.engine
+    columns = {"date": keyed.day, "label": keyed.yes_or_no} | measurements.readers(["bmi"]) | definition.columns
+    table = read_keyed(given, "labels", records, columns, ["date"], date_format=date_format)
     refuse_strangers(table, records)
-    rows, is_fried = table.relation, "label" not in table.columns
-    if is_fried:
-        if not set(table.columns) & (fried.columns.keys() - {"sex"}):
-            raise GerasError(f'{table.name} has no column "label", nor the five Fried criteria or their measurements.')
-        if "sex" not in table.columns:
-            rows = f"(SELECT t.*, p.sex FROM {rows} t LEFT JOIN {records.relations['people']} p USING (person_id))"
-        _, is_frail = fried.scored([*table.columns, "sex"], table.name)
-        rows = f"(SELECT person_id, date, {is_frail} AS label FROM {rows})"
-    rows = engine.table(f"SELECT DISTINCT person_id, date AS index_date, label FROM {rows}")
+    rows, names, is_measured = table.relation, [*table.columns, "sex"], "label" not in table.columns
+    if is_measured and not set(table.columns) & (definition.columns.keys() - {"sex"}):
+        raise GerasError(f'{table.name} has no column "label", nor the measurements for: {definition.title}.')
+    if "sex" not in table.columns:
+        rows = f"(SELECT t.*, p.sex FROM {rows} t LEFT JOIN {records.relations['people']} p USING (person_id))"
+    measurements.refuse_other_units(engine, rows, names, table.name)
+    label = definition.label(names, table.name, from_band) if is_measured else "label"
+    bmi = measurements.values_of(names).get("bmi", "CAST(NULL AS DOUBLE)")
+    rows = engine.table(
+        f"SELECT person_id, date AS index_date, {label} AS label, min({bmi}) AS measured_bmi FROM {rows} GROUP "
+        "BY 1, 2, 3"
+    )
     if twice := engine.count(f"(SELECT 1 FROM {rows} GROUP BY person_id, index_date HAVING count(*) > 1)"):
         raise GerasError(f"{table.name} gives {counted(twice, 'person', 'people')} two labels on one day. Keep one.")
     cohort = Cohort.of(records, f"SELECT * FROM {rows}", f"in {table.name}")
-    return cohort.without("too few criteria measured to tell" if is_fried else "no label", "label IS NULL"), is_fried
+    return cohort.without("too little measured to tell" if is_measured else "no label", "label IS NULL"), is_measured
 
 
 def with_own_columns(cohort: Cohort, table: Keyed, prefix: str) -> Cohort:

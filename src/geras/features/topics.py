@@ -1,13 +1,16 @@
 """Stable topics fitted on a cohort's notes, and which of them each person's notes hold."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from geras.cohorts.cohort import Cohort
 from geras.errors import GerasError, counted
@@ -16,6 +19,8 @@ from geras.parallel import in_parallel
 from geras.sources.cleaning import MAX_UNUSABLE
 from geras.sources.notes import Notes
 from geras.store.steps import Steps, fingerprint
+from geras.text.lexicon import built_in
+from geras.text.reader import Reader
 from geras.topics.model import TopicModel, fit_model, load_model
 from geras.topics.options import Options
 
@@ -60,27 +65,44 @@ def fitted_topics(
     return model.with_cut_offs(options.stable_below, options.present_from)
 
 
-def topics_present(model: TopicModel, notes: Notes, rows: pd.Index, threads: int, steps: Steps) -> Features:
-    """A topic is present in a person when it is present in any of their notes."""
-    engine, topics = notes.records.engine, len(model.sizes)
-    parts = math.ceil(engine.count(notes.relation) / _NOTES_IN_A_STEP)
+def topics_present(
+    model: TopicModel, notes: Notes, rows: pd.Index, threads: int, steps: Steps
+) -> tuple[Features, Features]:
+    """The topics that are present in any of each person's notes; and those that still are without negated evidence.
 
-    def pairs_in(batch: Any) -> Any:
-        present = model.present(batch["text"]).tocoo()
-        return np.unique(batch["row"].to_numpy()[present.row] * topics + present.col)
+    A topic is struck from a note if some of its top words there are negated or about someone else, and it is no
+    longer present once all such words are blanked.
+    """
+    engine, topics, reader = notes.records.engine, len(model.sizes), Reader(built_in())
+    parts = math.ceil(engine.count(notes.relation) / _NOTES_IN_A_STEP)
+    top_words = model.top_word_counter()
+
+    def pairs_in(batch: Any) -> list[Any]:
+        present, affirmed = model.present(batch["text"]), reader.affirmed_text(batch["text"])
+        doubted = present.multiply(top_words(batch["text"]) > top_words(affirmed)) > 0
+        again = np.flatnonzero(np.diff(doubted.indptr))
+        kept = sparse.eye_array(len(batch), format="csc")[:, again] @ model.present(affirmed.take(again))
+        found = ((present > 0).tocoo(), ((present > 0) > (doubted > (kept > 0))).tocoo())
+        return [np.unique(batch["row"].to_numpy()[some.row] * topics + some.col) for some in found]
+
+    def compute(batches: Iterable[Any]) -> dict[str, Any]:
+        pairs = zip([np.zeros(0, int)] * 2, *in_parallel(pairs_in, batches, threads), strict=True)
+        return {name: np.unique(np.concatenate(some)) for name, some in zip(("any", "affirmed"), pairs, strict=True)}
 
     found = []
     for number in range(parts):
         part = replace(notes, relation=engine.view(f'SELECT * FROM {notes.relation} WHERE "row" % {parts} = {number}'))
         batches = part.batches(f"Finding topics in the notes, part {number + 1} of {parts},", key='"row"')
-
-        def compute(batches: Any = batches) -> dict[str, Any]:
-            return {"pairs": np.unique(np.concatenate([np.zeros(0, int), *in_parallel(pairs_in, batches, threads)]))}
-
-        key = fingerprint(model.identity, model.options.present_from, _content(part, '"row", text'))
-        found.append(steps.arrays("presence", key, compute)["pairs"])
-    row, topic = np.divmod(np.concatenate(found), topics)
-    return Features.present(rows, [str(number) for number in range(topics)], row, topic)
+        key = fingerprint(
+            model.identity, model.options.present_from, reader.lexicon.identity, _content(part, '"row", text')
+        )
+        found.append(steps.arrays("presence", key, partial(compute, batches)))
+    names = [str(number) for number in range(topics)]
+    anywhere, affirmed = (
+        Features.present(rows, names, *np.divmod(np.concatenate([part[kind] for part in found]), topics))
+        for kind in ("any", "affirmed")
+    )
+    return anywhere, affirmed
 
 
 def _content(notes: Notes, columns: str) -> tuple[int, int]:

@@ -224,7 +224,7 @@ def definition_of(top: Section) -> Definition:
     if not 0 < len(listed.content) <= MAX_CONDITIONS:
         raise top.error(f"give from 1 to {MAX_CONDITIONS} conditions, each under [conditions.its_name].")
     conditions = tuple(_condition(listed, key, settings) for key in listed.content)
-    bands = bands_of(top)
+    bands = _bands(top)
     terms, adapted = top.section("terms", TERMS), top.section("adapted", ("always", *LISTS))
     reasons = {key: reason for key in adapted.content if (reason := adapted.get(key, str))}
     if any("icd10cm" in lists and "icd10" not in lists for lists in listed.content.values()):
@@ -292,7 +292,7 @@ def code_lists(section: Section) -> CodeLists:
     return lists
 
 
-def bands_of(top: Section) -> tuple[Band, ...]:
+def _bands(top: Section) -> tuple[Band, ...]:
     bands = []
     for place, section in enumerate(top.sections("bands", ("name", "at_least", "above"))):
         bounds = [section.require(key, float) for key in ("at_least", "above") if key in section.content]

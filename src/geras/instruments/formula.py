@@ -1,6 +1,6 @@
 """An instrument's arithmetic, as SQL over the facts."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -100,12 +100,12 @@ class Formula:
         return self.score_of(self.total)
 
 
-def band_of(bands: Sequence[Band], score: str) -> str:
+def band_of(definition: Definition, score: str) -> str:
     def reaches(band: Band) -> str:
         comparison = ">=" if band.includes_lowest else ">"
         return f"{score} IS NOT NULL" if band.lowest is None else f"{score} {comparison} {literal(band.lowest)}"
 
-    return first_that_holds((reaches(band), literal(band.name)) for band in reversed(bands))
+    return first_that_holds((reaches(band), literal(band.name)) for band in reversed(definition.bands))
 
 
 def _added(parts: list[str]) -> str:

@@ -64,9 +64,7 @@ class Scorer:
                 counts[name][status.words(number)] += rows
             columns[name] = f"CASE WHEN {status.has_score(code)} THEN {value} END"
             if definition.bands:
-                columns[f"{name}_band"] = (
-                    f"CASE WHEN {status.has_score(code)} THEN {band_of(definition.bands, value)} END"
-                )
+                columns[f"{name}_band"] = f"CASE WHEN {status.has_score(code)} THEN {band_of(definition, value)} END"
             words = ((f"{code} = {number}", literal(status.words(number))) for number, _ in occurring)
             columns[f"{name}_status"] = first_that_holds(words)
         relation = engine.view(f"SELECT {select_list(columns)} FROM {table}")

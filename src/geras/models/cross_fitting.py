@@ -1,6 +1,6 @@
 """Predictions for rows that a model did not train on. Each fold is a step, so a stopped run loses one at most."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,6 +53,9 @@ class Fitter:
                 chances[test], flagged[test] = found["chances"], found["chances"] >= found.get("threshold_", np.inf)
                 folds.append(found)
         return CrossFitted(chances, flagged, folds)
+
+    def predictor(self, model: Any, features: Features) -> Callable[[str, Sequence[Split]], Floats]:
+        return lambda title, splits: self.cross_fit(title, model, features, splits).chances
 
     def fit(self, title: str, model: Any, features: Features) -> Mapping[str, Any]:
         """What a model learns from all the rows."""

@@ -181,7 +181,8 @@ class AdaptiveLasso(_LinearModel):
                 solver.solve(penalty * own, _STEADYING, _NEAR_ENOUGH)
                 chances[rows] = solver.chances[rows]
             whole.solve(penalty * weights, _STEADYING, _NEAR_ENOUGH)
-            aucs.append(round(np.mean([area(t, chances[rows]) for t, rows in zip(tests, held_out, strict=True)]), 5))
+            areas = [area(test, chances[rows]) for test, rows in zip(tests, held_out, strict=True)]
+            aucs.append(round(sum(areas) / len(areas), 5))
             terms.append(int(np.count_nonzero(whole.coefficients[1:])))
             if (best := int(np.argmax(aucs))) == place:
                 chosen, self.held_out_ = whole.coefficients, chances

@@ -85,6 +85,21 @@ def calibration(axes: Any, curves: Mapping[str, pd.DataFrame]) -> None:
         axes.legend(loc="upper left")
 
 
+def calibration_panels(figure: Any, panels: Mapping[str, Mapping[str, pd.DataFrame]]) -> None:
+    for axes, (title, curves) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+        calibration(axes, curves)
+        axes.set_title(title)
+
+
+def elbow(figure: Any, scores: Any, kept: int) -> None:
+    axes, ranks = figure.subplots(), np.unique(np.geomspace(1, len(scores), 500).round().astype(int))
+    axes.plot(ranks, scores[ranks - 1], color=COLOURS[0])
+    axes.axvline(kept, color=COLOURS[1], linestyle="--", linewidth=1, label=f"The elbow, at {kept:,}")
+    axes.set(xscale="log", xlabel="Rank", ylabel="ANOVA F", ylim=0)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.legend(loc="upper right")
+
+
 def decision_curves(axes: Any, benefits: pd.DataFrame, everyone: str = "") -> None:
     """`benefits` has a column for each rule, by threshold."""
     axes.axhline(0, color=SOFT, linewidth=0.7)

@@ -63,7 +63,7 @@ class Findings:
     results: Mapping[str, Any]
     scores: pd.DataFrame
     excluded: pd.DataFrame
-    save_model: Callable[[Path], object] = field(default=lambda folder: None)
+    save: Callable[[Path], object] = field(default=lambda folder: None)  # Writes the model, and any pages of its own.
 
     def parts(self, kind: type[Any]) -> list[Any]:
         return [part for section in self.sections for part in section.parts if isinstance(part, kind)]

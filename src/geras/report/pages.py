@@ -1,5 +1,6 @@
 """What every page shares. A page is one file that needs no network, and text from the data is always escaped."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +14,24 @@ TEMPLATES = Path(__file__).with_name("templates")
 
 
 def render_page(template: str, **content: Any) -> str:
+    return _environment().get_template(template).render(**content)
+
+
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
     )
     environment.filters.update(
         count="{:,}".format, number=text.number, words=lambda name: name.replace("_", " "), evidence=text.evidence_text
     )
     environment.globals.update(charts=charts, percent=_percent, counted=counted, version=VERSION)
-    return environment.get_template(template).render(**content)
+    return environment
 
 
 def _percent(part: int, whole: int) -> str:

@@ -15,7 +15,7 @@ from geras.report import figures
 from geras.report.findings import Figure, Findings, Table
 from geras.report.pages import render_page
 from geras.store import outputs
-from geras.store.study_folder import EXCLUDED, FIGURES, MODEL, REPORT, RESULTS, SCORES, TABLES, WORKBOOK
+from geras.store.study_folder import EXCLUDED, FIGURES, REPORT, RESULTS, SCORES, TABLES, WORKBOOK
 
 
 def write_study(findings: Findings, record: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def write_study(findings: Findings, record: Mapping[str, Any], folder: Path) -> 
     with progress.step("Drawing the figures", lambda: len(pictures) / len(drawings)):
         for figure in drawings:
             pictures[figure.name] = _draw(figure, folder / FIGURES)
-    findings.save_model(folder / MODEL)
+    findings.save(folder)
 
     results: dict[str, Any] = json.loads(
         json.dumps({**findings.results, **record}, default=_plain), parse_constant=lambda _: None

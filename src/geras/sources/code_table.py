@@ -15,7 +15,7 @@ from geras.sources.mapping import Slot
 
 def read_code_table(given: Any, records: Records) -> dict[str, dict[str, list[str]]]:
     """Patterns by category and system. A diagnosis stands for every code below it too."""
-    columns = {"system": coded, "code": _code, "category": text}
+    columns = {"system": coded, "code": code_as_text, "category": text}
     table = read_table(given, "codes", records.engine, columns, ["system", "code"])
     records.paths += table.paths
     category = "category" if "category" in table.columns else "'listed'"
@@ -30,7 +30,7 @@ def read_code_table(given: Any, records: Records) -> dict[str, dict[str, list[st
     return {name: dict(by_system) for name, by_system in lists.items()}
 
 
-def _code(cleaning: Cleaning, name: str) -> str:
+def code_as_text(cleaning: Cleaning, name: str) -> str:
     if stored_as_numbers(cleaning.table, (Slot(name),)):
         cleaning.stop_for_column(name, "codes stored as numbers, which lose their zeros", "Save the column as text.")
     return text(cleaning, name)

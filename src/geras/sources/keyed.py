@@ -20,6 +20,7 @@ _OTHER_NAMES = {
     "person_id": ("bene_id", "desynpuf_id", "subject_id"),
     "date": ("index_date",),
     "sex": ("gender",),
+    "gait_speed": ("gait_speed_m_s", "gait_speed_ms", "gait_speed_mps"),
     "frailty": ("mark", "label", "frail"),
     "category": ("ccs", "name", "condition"),
 }
@@ -69,9 +70,11 @@ def read_table(
     names = _names(files, columns, required, role)
     if others:
         ours = {theirs: name for name, theirs in names.items()}
-        names = {required[0]: ""} | {
+        names = dict.fromkeys(required[:1], "") | {
             ours.get(key, key): key for key, header in files[0].headers.items() if header.strip()
         }
+    if not names:
+        raise GerasError(f"{files[0].name} has none of the columns of a table of {role}: {', '.join(columns)}.")
     table = reader.table(files, set(names.values()).__contains__)
     cleaning = Cleaning(reader, table, mapping.Mapping(names, date_format=date_format))
     read = {name: columns.get(name, others or text)(cleaning, name) for name in names}
@@ -117,8 +120,8 @@ def day_if_any(cleaning: Cleaning, name: str) -> str:
     return read_days(cleaning, name, Outcome.SET_ASIDE).sql
 
 
-def number(low: float = -(10**9), high: float = 10**9) -> Column:
-    return lambda cleaning, name: read_number(cleaning, name, within=(low, high))
+def number(low: float = -(10**9), high: float = 10**9, words: Mapping[str, float] | None = None) -> Column:
+    return lambda cleaning, name: read_number(cleaning, name, (low, high), words)
 
 
 def text(cleaning: Cleaning, name: str) -> str:

@@ -4,6 +4,7 @@ Each function returns SQL over `Cleaning.rows`, and notes on the cleaning any ro
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 
@@ -152,13 +153,21 @@ def _only_value(cleaning: Cleaning, column: str) -> dict[str, int] | None:
     return {first: rows} if first == last and filled == rows > 0 else None
 
 
-def read_number(cleaning: Cleaning, field: str, within: tuple[float, float] | None = None) -> str:
-    """A column of numbers. Results such as "<5" are common, so only one with bounds can stop a run."""
+def read_number(
+    cleaning: Cleaning, field: str, within: tuple[float, float] | None = None, words: Mapping[str, float] | None = None
+) -> str:
+    """A column of numbers, and perhaps of `words` that stand for some.
+
+    Results such as "<5" are common, so only one with bounds can stop a run.
+    """
     column = cleaning.mapping.columns[field]
     value, text = f"CAST({quoted(column)} AS DOUBLE)", cleaning.table.filled(column)
     if not (cleaning.table.is_float(column) or cleaning.table.is_whole(column)):
         value = f"TRY_CAST({_with_decimal_point(cleaning, column, text)} AS DOUBLE)"
     usable = f"{value} BETWEEN {within[0]} AND {within[1]}" if within else f"isfinite({value})"
+    if words:
+        value = first_that_holds(((f"lower({text}) = {literal(w)}", literal(n)) for w, n in words.items()), value)
+        usable = any_of([usable, is_in(f"lower({text})", words)])
     if cleaning.any_row(unread := f"NOT coalesce({usable}, FALSE) AND {text} IS NOT NULL"):
         reason = "not a number" + (f" from {within[0]} to {within[1]}" if within else "")
         cleaning.faults.append(Fault(unread, column, reason, "Correct it.", Outcome.UNKNOWN, bool(within)))

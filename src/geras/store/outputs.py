@@ -90,6 +90,14 @@ def spreadsheet_csv(table: "pd.DataFrame") -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
+def write_once(path: Path, sheet: "pd.DataFrame") -> Path:
+    """A sheet for someone to fill in. It is never replaced, since they may have begun."""
+    if not path.exists():
+        with staged(path) as partial:
+            partial.write_bytes(spreadsheet_csv(sheet))
+    return path
+
+
 def _with_exact_ids(engine: Engine, relation: str, largest: int) -> str:
     """The table, with its identifiers as text if the format's numbers would round them."""
     ids, kind = next(iter(engine.types(relation).items()))

@@ -15,7 +15,7 @@ from geras.store import outputs
 
 FORMAT = 1
 REPORT, RESULTS, SCORES, EXCLUDED, WORKBOOK = "report.html", "results.json", "scores.csv", "excluded.csv", "tables.xlsx"
-TABLES, FIGURES, MODEL, STEPS = "tables", "figures", "model", "steps"
+TABLES, FIGURES, MODEL, STEPS, PEOPLE = "tables", "figures", "model", "steps", "people"
 
 
 class StudyFolder:
@@ -33,7 +33,7 @@ class StudyFolder:
             if self._written and is_later:
                 raise GerasError(f"{given} was written by a later version of geras. Upgrade geras.")
             return
-        ours = (REPORT, RESULTS, SCORES, EXCLUDED, WORKBOOK, TABLES, FIGURES, MODEL, STEPS)
+        ours = (REPORT, RESULTS, SCORES, EXCLUDED, WORKBOOK, TABLES, FIGURES, MODEL, STEPS, PEOPLE)
         if taken := [name for name in ours if (self.path / name).exists()]:
             raise GerasError(f"{given} is not a study's folder, and holds {abridged(taken, 3)}. Choose a new folder.")
         self.path.mkdir(mode=0o700, exist_ok=True)

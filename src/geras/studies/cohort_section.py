@@ -107,7 +107,7 @@ def characteristics(
 def _measures(described: pd.DataFrame) -> Iterator[tuple[str, str, "pd.Series[Any]"]]:
     for name, values in described.items():
         if pd.api.types.is_numeric_dtype(values):
-            yield "", capital(name), values
+            yield "Commonest diagnoses" * (values.dtype == bool), capital(name), values
             continue
         levels = values.cat.categories if values.dtype == "category" else sorted(values.dropna().unique())
         yield from ((capital(name), level, values.isin([level])) for level in levels)

@@ -1,6 +1,6 @@
 """How good a model's out-of-fold predictions are: beside the baselines, in use, by subgroup, and elsewhere."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -16,7 +16,7 @@ from geras.models.cross_fitting import CrossFitted, Fitter
 from geras.models.folds import Split, fold_numbers, forward_in_time, leaving_out
 from geras.models.linear import Logistic
 from geras.report import figures
-from geras.report.findings import Figure, Section, Table, cell, styled
+from geras.report.findings import Figure, Section, Table, cell, interval, styled
 from geras.stats import prediction
 from geras.stats.discrimination import area, auc, auc_difference, roc
 from geras.stats.estimates import Floats, NotEstimableError, attempt
@@ -99,11 +99,26 @@ class Evaluation:
             "calibration": performance(self.labelled, self.fitted.chances),
         }
 
+    def in_words(self, told_apart: str) -> str:
+        baseline = cell({"auc": self.comparison[AGE_AND_SEX]["auc"]}, "auc", "2")
+        return (
+            f"{told_apart} with an AUC of {cell(self.comparison[self.title], 'auc', '2')}, which is "
+            f"{self.against(AGE_AND_SEX)} age and sex alone ({baseline})."
+        )
+
+    def headlines(self, own: str) -> list[tuple[str, str, str]]:
+        lines = ((self.comparison[self.title], own), (self.comparison[AGE_AND_SEX], "AUC of age and sex"))
+        return [
+            (styled(line["auc"], "2"), interval(line, "auc", "2"), words)
+            for line, words in lines
+            if pd.notna(line["auc"])
+        ]
+
     def against(self, title: str) -> str:
         """Whether the main model beats a rival, in words that the interval bears out."""
         line = self.comparison[title]
         if pd.isna(line.get("difference")):
-            return "could not be compared with"
+            return "not comparable with"
         if line["difference_low"] > 0:
             return "better than"
         return "worse than" if line["difference_high"] < 0 else "not clearly different from"
@@ -271,16 +286,21 @@ def held_out_settings(study: Study, cohort: Cohort, rows: pd.DataFrame, labelled
 
 
 def elsewhere(
-    fitter: Fitter, model: Any, features: Features, rows: pd.DataFrame, settings: Mapping[str, list[Split]]
+    fitter: Fitter,
+    predict: Callable[[str, Sequence[Split]], Floats],
+    rows: pd.DataFrame,
+    settings: Mapping[str, list[Split]],
 ) -> Table:
     """The whole procedure again, for each setting that it has not seen."""
     lines = []
     for name, splits in settings.items():
         tested = np.any([test for _, test in splits], axis=0)
-        found, baseline = rival(fitter, name, model, features, splits), baselines(fitter, rows, splits)[0]
-        line: dict[str, Any] = {"tested_on": name, "auc": np.nan, "auc_problem": found.problem or None}
-        if found.scores is not None:
-            line |= performance(fitter.labelled[tested], found.scores[tested])
+        line: dict[str, Any] = {"tested_on": name}
+        try:
+            line |= performance(fitter.labelled[tested], predict(name, splits)[tested])
+        except NotEstimableError as problem:
+            line |= {"auc": np.nan, "auc_problem": str(problem)}
+        baseline = baselines(fitter, rows, splits)[0]
         if baseline.scores is not None and pd.notna(line["auc"]):
             line |= attempt("baseline_auc", auc, fitter.labelled[tested], baseline.scores[tested])
         lines.append(line)

@@ -9,11 +9,12 @@ from geras.errors import GerasError, not_one_of
 from geras.settings import Section
 from geras.sources.dates import check_format
 from geras.studies.claims_frailty.settings import ClaimsFrailty
+from geras.studies.detection.settings import Detection
 from geras.studies.note_frailty.settings import NoteFrailty
 from geras.studies.study import Study
 from geras.studies.study_file import PUBLISHED, commented, read_settings
 
-KINDS: dict[str, type[Study]] = {kind.NAME: kind for kind in (ClaimsFrailty, NoteFrailty)}
+KINDS: dict[str, type[Study]] = {kind.NAME: kind for kind in (ClaimsFrailty, NoteFrailty, Detection)}
 
 
 def kind_of(name: str) -> type[Study]:

@@ -107,10 +107,11 @@ class Reader:
             }
         )
 
-    def sentences(self, texts: pa.Array) -> pa.Table:
-        """`note` and `text` of each sentence that holds a term, whatever is said of it."""
+    def sentences(self, texts: pa.Array, every: bool = False) -> pa.Table:
+        """`note` and `text` of each sentence that holds a term, whatever is said of it, or of `every` sentence."""
         parsed = self._parse(texts)
-        starts, ends = parsed.bounds(np.unique(parsed.sentence_at(parsed.firsts)))
+        chosen = np.arange(len(parsed.edges) - 1) if every else np.unique(parsed.sentence_at(parsed.firsts))
+        starts, ends = parsed.bounds(chosen)
         return pa.table({"note": parsed.text.note_at(starts), "text": parsed.text.spans(starts, ends)})
 
     def affirmed_text(self, texts: pa.Array) -> pa.Array:

@@ -1,6 +1,6 @@
 """A fitted model: its runs, its stable topics, and which of them are present in a note."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -67,6 +67,22 @@ class TopicModel:
         rows = (slice(*counts.indptr[topic : topic + 2]) for topic in range(len(self.sizes)))
         ranked = (counts.indices[row][np.lexsort((counts.indices[row], -counts.data[row]))] for row in rows)
         return [[self.vocabulary[word] for word in words[:TOP_WORDS]] for words in ranked]
+
+    def top_word_counter(self) -> Callable[[pa.Array], Any]:
+        """A function from texts to how many of each topic's top words each holds, as a sparse matrix."""
+        top = self.top_words()
+        words = pa.array([word for some in top for word in some], pa.large_string()).dictionary_encode()
+        places = (words.indices.to_numpy(), np.repeat(np.arange(len(top)), list(map(len, top))))
+        of_words = sparse.csr_array((np.ones(len(words)), places), (len(words.dictionary), len(top)))
+
+        def count(texts: pa.Array) -> Any:
+            tokens = tokenise(texts)
+            numbers, starts = kept(pc.index_in(tokens.words, words.dictionary).fill_null(-1).to_numpy(), tokens.starts)
+            return (
+                sparse.csr_array((np.ones(len(numbers)), numbers, starts), (len(texts), of_words.shape[0])) @ of_words
+            )
+
+        return count
 
     @cached_property
     def _for_inference(self) -> tuple[pa.Array, list[Chances]]:

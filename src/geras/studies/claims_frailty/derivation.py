@@ -86,7 +86,7 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
         final=final,
         systems=_systems_seen(cohort, study),
         evaluation=replace(judged, rivals=rivals),
-        elsewhere=evaluation.elsewhere(fitter, lasso, features, rows, held_out) if held_out else None,
+        elsewhere=evaluation.elsewhere(fitter, fitter.predictor(lasso, features), rows, held_out) if held_out else None,
         others=others,
         validity=Validity(firsts, is_frail, outcomes, horizon, study.is_published, run.steps) if outcomes else None,
         cautions=cautions,

@@ -13,13 +13,14 @@ from geras.cohorts.cohort import Cohort
 from geras.errors import counted
 from geras.features.matrix import Features
 from geras.report import figures
-from geras.report.findings import Figure, Findings, Section, Table, capital, cell, in_a_list, interval, period, styled
+from geras.report.findings import Figure, Findings, Section, Table, capital, in_a_list, interval, period, styled
 from geras.stats import prediction
+from geras.store.study_folder import MODEL
 from geras.studies.claims_frailty.index_file import Candidates
 from geras.studies.claims_frailty.others import Other, others_table
 from geras.studies.claims_frailty.settings import ClaimsFrailty
 from geras.studies.cohort_section import cohort_section, flow_rows, size_in_words
-from geras.studies.evaluation import AGE_AND_SEX, WITH_CARE, Evaluation
+from geras.studies.evaluation import WITH_CARE, Evaluation
 from geras.studies.validity import Validity, outcome_in_words
 
 LASSO, INDEX_FILE = "Adaptive lasso", "index.toml"
@@ -34,11 +35,7 @@ _RIVALS_IN_WORDS = {
 
 
 def first_finding(evaluation: Evaluation) -> str:
-    own, baseline = evaluation.comparison[LASSO], evaluation.comparison[AGE_AND_SEX]
-    return (
-        f"An index made from claims told frail people from the rest with an AUC of {cell(own, 'auc', '2')}, which is "
-        f"{evaluation.against(AGE_AND_SEX)} age and sex alone ({cell({'auc': baseline['auc']}, 'auc', '2')})."
-    )
+    return evaluation.in_words("An index made from claims told frail people from the rest")
 
 
 @dataclass(frozen=True)
@@ -63,13 +60,9 @@ class Derived:
 
     def findings(self) -> Findings:
         study, evaluation, validity, rows = self.study, self.evaluation, self.validity, self.evaluation.rows
-        own, chances = evaluation.comparison[LASSO], evaluation.fitted.chances
+        chances = evaluation.fitted.chances
         at_cut_off = prediction.accuracy(evaluation.labelled, chances >= study.cut_off, study.prevalence)
-        headlines = [
-            (styled(line["auc"], "2"), interval(line, "auc", "2"), meaning)
-            for line, meaning in ((own, "AUC of the index"), (evaluation.comparison[AGE_AND_SEX], "AUC of age and sex"))
-            if pd.notna(line["auc"])
-        ]
+        headlines = evaluation.headlines("AUC of the index")
         headlines.append(
             (f"{len(self.weights)}", f"of {len(self.features.names):,} candidates", "variables in the index")
         )
@@ -105,7 +98,7 @@ class Derived:
                 score=chances.round(10), index_date=rows.index_date, label=rows.label.astype(int)
             ),
             excluded=self.cohort.excluded(),
-            save_model=self._save,
+            save=self._save,
         )
 
     def _accuracy_in_words(self, found: Mapping[str, float]) -> str:
@@ -244,5 +237,5 @@ class Derived:
     def _save(self, folder: Path) -> None:
         derived_on = size_in_words(self.cohort.flow[-1])
         text = self.candidates.index(float(self.final["intercept_"]), self.weights.to_dict(), derived_on, self.systems)
-        folder.mkdir()
-        (folder / INDEX_FILE).write_text(text, encoding="utf-8", newline="\n")
+        (folder / MODEL).mkdir()
+        (folder / MODEL / INDEX_FILE).write_text(text, encoding="utf-8", newline="\n")

@@ -38,6 +38,7 @@ class Association:
     outcome: pd.DataFrame
     run: Run
     counts: "pd.Series[int]"
+    other_counts: "pd.Series[int]"  # With negated evidence if `counts` is without it, and the reverse.
     held_out: Mapping[str, list[Split]]
 
     @cached_property
@@ -141,6 +142,10 @@ class Association:
         for_each: dict[str, tuple[Any, ...]] = {
             "Main analysis": (counts, self.adjusters),
             "Unadjusted": (counts, nothing),
+            f"{'Ignoring' if self.study.count_negated else 'Counting'} negated evidence, and other people's": (
+                self.other_counts,
+                self.adjusters,
+            ),
         }
         if not self.study.is_published:
             for_each["Without weights for those who left"] = (counts, self.adjusters, False)
@@ -181,7 +186,9 @@ class Association:
 
     def elsewhere(self) -> Table:
         """Each held-out period or site: how well the model predicts it, and its own odds ratio."""
-        table = evaluation.elsewhere(self._fitter, Logistic(), self._features, self.rows.loc[self.known], self.held_out)
+        table = evaluation.elsewhere(
+            self._fitter, self._fitter.predictor(Logistic(), self._features), self.rows.loc[self.known], self.held_out
+        )
         ratios = pd.DataFrame(
             attempt(
                 "odds_ratio",

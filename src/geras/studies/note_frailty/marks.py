@@ -74,13 +74,10 @@ def suggested(top_words: Sequence[Sequence[str]]) -> Marks:
 
 
 def sheet_to_mark(model: TopicModel, folder: Path) -> Path:
-    """It is named for its model and never replaced, since someone may be filling it in. It shows no outcome."""
-    if not (path := folder / f"topics_to_mark_{model.identity[:6]}.csv").exists():
-        words = [" ".join(top) for top in model.top_words()]
-        sheet = pd.DataFrame({"topic": range(len(words)), "frailty": "", "name": "", "words": words})
-        with outputs.staged(path) as partial:
-            partial.write_bytes(outputs.spreadsheet_csv(sheet))
-    return path
+    """It is named for its model, and shows no outcome."""
+    words = [" ".join(top) for top in model.top_words()]
+    sheet = pd.DataFrame({"topic": range(len(words)), "frailty": "", "name": "", "words": words})
+    return outputs.write_once(folder / f"topics_to_mark_{model.identity[:6]}.csv", sheet)
 
 
 def read_marks(given: Sequence[Any], records: Records) -> pd.DataFrame:

@@ -69,8 +69,12 @@ def run(study: NoteFrailty, run: Run) -> Findings:
             f'topic, so there is nothing to count.\nMark them in {sheet}, and name that file under "marks".'
         )
     everyone = scored.frame()
-    present = topics_present(model, notes, everyone.index, run.threads, run.steps).only(list(map(str, marks.topics)))
-    association = Association(study, cohort, rows, outcome, run, present.held()[rows.index], held_out)
+    both = [
+        some.only(list(map(str, marks.topics)))
+        for some in topics_present(model, notes, everyone.index, run.threads, run.steps)
+    ]
+    present, otherwise = both if study.count_negated else both[::-1]
+    association = Association(study, cohort, rows, outcome, run, present.held()[rows.index], otherwise.held(), held_out)
     found = Counted(
         study, association, words, model, survey(model, notes, run.threads), marks, sheet.name, everyone, present
     )

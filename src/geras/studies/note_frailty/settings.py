@@ -75,6 +75,9 @@ class NoteFrailty(Study):
         many=True,
         example=["first_reviewer.csv", "second_reviewer.csv"],
     )
+    count_negated: bool = setting(
+        bool, False, "Whether a topic counts where its evidence is negated or about someone else.", published=True
+    )
     cut_off: int = setting(int, 4, "The number of frailty topics from which someone counts as frail.", within=(1, 4096))
     horizon_days: int = setting(int, 365, "The days after the index date in which the outcome counts.", within=DAYS)
     death: bool = setting(bool, True, "Whether death is part of the outcome.")

@@ -14,6 +14,7 @@ from geras.features.matrix import Features
 from geras.report import figures, topic_page
 from geras.report.findings import Figure, Findings, Section, Table, cell, interval, period, styled
 from geras.store import outputs
+from geras.store.study_folder import MODEL
 from geras.studies.cohort_section import cohort_section, flow_rows
 from geras.studies.evaluation import Evaluation
 from geras.studies.note_frailty.association import RANGES, WITH_TOPICS, WITHOUT_TOPICS, Association
@@ -121,11 +122,12 @@ class Counted:
             scores=self.everyone[["person_id"]].assign(
                 score=self.present.held(),
                 index_date=self.everyone.index_date,
+                **{"without_negated" if study.count_negated else "with_negated": association.other_counts},
                 notes=self.everyone.notes,
                 outcome=association.outcome.happened[association.known].astype("Int64"),
             ),
             excluded=association.cohort.excluded(),
-            save_model=self._save,
+            save=self._save,
         )
 
     def _cautions(self) -> list[str]:
@@ -343,6 +345,11 @@ class Counted:
                 f"{len(marks.topics):,} counted. "
             )
         topics += "A person's score was the number of distinct frailty topics in their notes."
+        if not study.count_negated:
+            topics += (
+                " A topic did not count in a note from which it vanished when negated words, and those about other "
+                "people, were removed."
+            )
         analysis = (
             f"We fitted logistic regressions on the score, and on a score of {study.cut_off} or more, adjusted for "
             f"{association.adjusted_for}. The Charlson index used Quan's codes over the same window as the notes. "
@@ -356,7 +363,8 @@ class Counted:
         analysis += f"Discrimination and calibration are from {study.folds}-fold cross-validation."
         return [cohort, topics, analysis]
 
-    def _save(self, folder: Path) -> None:
+    def _save(self, results: Path) -> None:
+        folder = results / MODEL
         self.model.save(
             folder, {TABLE: topics_csv(self.model, self.survey), PAGE: topic_page.render(self.model, self.survey)}
         )

@@ -1,0 +1,1 @@
+"""Detecting sarcopenia, or any label, from records and notes (Luo et al., 2024)."""

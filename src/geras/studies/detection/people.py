@@ -1,0 +1,138 @@
+"""Why each person has their score: the features that moved it most, with their dated evidence."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from geras import progress
+from geras.features import evidence
+from geras.models.contest import Rows, Verdict
+from geras.models.learners import LEARNERS
+from geras.models.shapley import shap_values
+from geras.parallel import in_parallel
+from geras.report.findings import capital
+from geras.report.person_pages import Bar, Explained
+from geras.sources.notes import Notes
+from geras.studies.detection import predictors as kinds
+from geras.studies.detection.comparison import Comparison
+from geras.studies.detection.predictors import Predictors, kind_of, thing_of
+from geras.studies.detection.settings import APPROACHES
+from geras.text.lexicon import of_terms
+from geras.text.reader import Reader
+
+TOP = 10
+_FROM_NOTES = (kinds.FINDING, kinds.TERM, kinds.WORDS)
+_UNAFFIRMED = "Not affirmed of this person in any note."
+
+
+def explained(
+    comparison: Comparison, predictors: Predictors, rows: pd.DataFrame, notes: Notes | None, most: int, threads: int
+) -> list[Explained]:
+    """From the highest score, each by the model that held the person out."""
+    contest, (chances, _) = comparison.contest, comparison.out_of_fold(comparison.winners)
+    order = np.argsort(-chances, kind="stable")[: min(most, int(np.isfinite(chances).sum()))]
+    wanted = np.isin(np.arange(len(rows)), order)
+
+    def of_split(task: tuple[Rows, Verdict]) -> list[tuple[int, Any]]:
+        test, verdict = task
+        model, x, names = contest.model(verdict)
+        usual, values = shap_values(model, x[test], x[verdict.train], contest.seed)
+        start = verdict.reading.slope * usual + verdict.reading.intercept
+        return [
+            (
+                place,
+                (
+                    verdict,
+                    start,
+                    verdict.reading.slope * own.sum(),
+                    [(names[c], x[place, c], verdict.reading.slope * own[c]) for c in top if own[c]],
+                ),
+            )
+            for place, own in zip(np.flatnonzero(test).tolist(), values, strict=True)
+            for top in [np.argsort(-np.abs(own), kind="stable")[:TOP]]
+        ]
+
+    tasks = [
+        (test & wanted, v)
+        for (_, test), v in zip(comparison.splits, comparison.winners, strict=True)
+        if (test & wanted).any()
+    ]
+    with progress.step("Explaining each person's score"):
+        parts = dict(pair for some in in_parallel(of_split, tasks, threads) for pair in some)
+    named = {name for *_, top in parts.values() for name, value, _ in top if value and kind_of(name) == kinds.WORDS}
+    found = pd.concat([predictors.found, *_passages(named, notes, threads)])
+    by_row = dict(iter(found[found.row.isin(rows.index[order])].fillna({"evidence": ""}).groupby("row")))
+    return [
+        _explained(rows.iloc[place], chances[place], by_row[rows.index[place]].set_index("name"), *parts[place])
+        for place in order
+    ]
+
+
+def _passages(names: set[str], notes: Notes | None, threads: int) -> Iterator[pd.DataFrame]:
+    """A passage that negates the words, or says them of someone else, is never shown as evidence."""
+    if names and notes:
+        found = evidence.mentioned(
+            notes, Reader(of_terms({thing_of(name): name for name in sorted(names)})), threads, "Finding passages"
+        )
+        yield found[found.affirmed][evidence.COLUMNS]
+
+
+def _explained(
+    row: Any,
+    chance: float,
+    found: pd.DataFrame,
+    verdict: Verdict,
+    start: float,
+    moved: float,
+    top: list[tuple[str, float, float]],
+) -> Explained:
+    bars = [_bar(name, value, share, found) for name, value, share in top]
+    bars.append(Bar("Everything else", "", moved - sum(bar.log_odds for bar in bars)))
+    in_notes = found[found.index.map(kind_of).isin([kinds.TERM, kinds.FINDING]) & (found.evidence != "")]
+    if verdict.reading.lift_above is not None and (lift := float(logit(chance)) - start - moved) > 1e-4:
+        terms = ", ".join(thing_of(name) for name in found.index if kind_of(name) == kinds.TERM)
+        bars.append(Bar("Lifted above the threshold", f"for: {terms}", lift))
+    passages = in_notes.sort_values("date", ascending=False).drop_duplicates("evidence")
+    return Explained(
+        person_id=row.person_id,
+        about=f"{capital(row.sex)}, aged {row.age:.0f} on {row.index_date:%Y-%m-%d}",
+        label=bool(row.label),
+        usual=float(expit(start)),
+        chance=float(chance),
+        threshold=verdict.reading.threshold,
+        model=f"{LEARNERS[verdict.learner].title}; {APPROACHES[verdict.approach].lower()}",
+        bars=bars,
+        passages=[(f"{p.date:%Y-%m-%d}", in_words(p.Index), p.evidence) for p in passages.itertuples()],
+    )
+
+
+def in_words(name: str) -> str:
+    kind, thing = kind_of(name), thing_of(name).replace("_", " ")
+    if kind in (kinds.TERM, kinds.WORDS):
+        return f"\u201c{thing}\u201d in a note"
+    ends = {kinds.FINDING: " in a note", kinds.UNMEASURED: " not measured", kinds.LEVEL: ", against its range"}
+    return capital(thing) + ends.get(kind, "")
+
+
+def _bar(name: str, value: float, share: float, found: pd.DataFrame) -> Bar:
+    kind, bar = kind_of(name), Bar(in_words(name), "", float(share))
+    record = found.loc[name] if name in found.index else None
+    dated = f"{record.date:%Y-%m-%d}: {record.evidence}" if record is not None and record.evidence else ""
+    if kind == kinds.PERSON:
+        is_flag = value in (0, 1) and "log2" not in name
+        return replace(
+            bar,
+            label=bar.label.replace(" (log2)", ""),
+            detail=("no", "yes")[int(value)] if is_flag else f"{2**value - 1 if 'log2' in name else value:.3g}",
+        )
+    if kind == kinds.VALUE:
+        return replace(bar, detail=dated or "not measured")
+    if kind == kinds.LEVEL:
+        return replace(
+            bar, detail=("normal", "high", "low")[int(value)] + (f"; {dated}" if dated else ", or not measured")
+        )
+    return replace(bar, detail=(dated or (_UNAFFIRMED if kind in _FROM_NOTES else "yes")) if value else "no")

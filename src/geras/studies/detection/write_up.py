@@ -1,0 +1,325 @@
+"""A detection study in words, tables and figures."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geras.cohorts.cohort import Cohort
+from geras.errors import counted
+from geras.instruments.measured import find_measured
+from geras.models.contest import Rows
+from geras.models.learners import LEARNERS
+from geras.models.selection import best_by_f, ranked
+from geras.report import figures, person_pages
+from geras.report.findings import Figure, Findings, Section, Table, cell, in_a_list, interval, styled
+from geras.report.person_pages import Explained
+from geras.stats import prediction
+from geras.stats.estimates import Floats
+from geras.store import outputs
+from geras.store.steps import fingerprint
+from geras.store.study_folder import MODEL, PEOPLE
+from geras.studies.cohort_section import cohort_section, flow_rows, size_in_words
+from geras.studies.detection import predictors as kinds
+from geras.studies.detection.approaches import Approaches
+from geras.studies.detection.comparison import Comparison
+from geras.studies.detection.detector import Detector
+from geras.studies.detection.people import in_words
+from geras.studies.detection.settings import ALL, APPROACHES, FULLER, STRUCTURED, Detection
+from geras.studies.evaluation import AGE_AND_SEX, WITH_CARE, Evaluation
+
+CHOSEN = "The chosen model"
+_RANKED, _COMMON_DIAGNOSES = 300, 10
+
+
+def first_finding(evaluation: Evaluation) -> str:
+    return evaluation.in_words("A model of the records told cases from the rest")
+
+
+@dataclass(frozen=True)
+class Detected:
+    study: Detection
+    cohort: Cohort
+    rows: pd.DataFrame
+    is_measured: bool
+    approaches: Approaches
+    comparison: Comparison
+    evaluation: Evaluation
+    chances: Floats
+    development: Rows
+    detector: Detector
+    elsewhere: Table | None
+    explained: Sequence[Explained]
+    folder: Path
+
+    @property
+    def _title(self) -> str:
+        return self.study.title or "Detection from health records"
+
+    def findings(self) -> Findings:
+        study, evaluation, detector, rows = self.study, self.evaluation, self.detector, self.rows
+        found = prediction.accuracy(evaluation.labelled, evaluation.fitted.flagged, study.prevalence)
+        finding = [
+            first_finding(evaluation),
+            f"At its threshold it flagged {found['flagged']:.0%} of people, with a sensitivity of "
+            f"{found['sensitivity']:.0%} "
+            f"and a specificity of {found['specificity']:.0%}.",
+            f"It was {evaluation.against(WITH_CARE)} age, sex and the amount of care.",
+        ]
+        if APPROACHES[STRUCTURED] in evaluation.comparison:
+            structured = cell({"auc": evaluation.comparison[APPROACHES[STRUCTURED]]["auc"]}, "auc", "2")
+            finding.append(
+                f"It was {evaluation.against(APPROACHES[STRUCTURED])} the paper's structured data alone ({structured})."
+            )
+        finding.append(f"The model that was saved is: {self._chosen(detector.learner, detector.approach)}.")
+        accuracy = [
+            (styled(found[name], "percent"), interval(found, name, "percent"), name)
+            for name in ("sensitivity", "specificity")
+        ]
+        scores = rows[["person_id"]].assign(
+            score=self.chances.round(10), index_date=rows.index_date, label=rows.label.astype(int)
+        )
+        return Findings(
+            title=self._title,
+            finding=finding,
+            headlines=[*evaluation.headlines("AUC of the whole procedure"), *accuracy],
+            cautions=self._cautions(),
+            sections=self._sections(),
+            methods=self._methods(),
+            results=evaluation.results()
+            | {
+                "people": rows.person_id.nunique(),
+                "rows": len(rows),
+                "cases": int(rows.label.sum()),
+                "rows_judged": len(evaluation.rows),
+                "approach": detector.approach,
+                "learner": detector.learner,
+                "threshold": detector.reading.threshold,
+                "at_threshold": found,
+                "terms": list(detector.coding.terms),
+                "features": self._feature_counts(),
+                "learners": self.comparison.frame.to_dict("records"),
+                "validation": [] if self.elsewhere is None else self.elsewhere.frame.to_dict("records"),
+                "cohort": flow_rows(self.cohort),
+            },
+            scores=scores.assign(judged=self.comparison.judged.astype(int)).dropna(subset="score"),
+            excluded=self.cohort.excluded(),
+            save=self._save,
+        )
+
+    def _save(self, folder: Path) -> None:
+        self.detector.save(folder / MODEL)
+        person_pages.write_pages(self._title, self.explained, folder)
+
+    @staticmethod
+    def _chosen(learner: str, approach: str) -> str:
+        return f"{LEARNERS[learner].title}, {APPROACHES[approach].lower()}"
+
+    def _feature_counts(self) -> dict[str, int]:
+        predictors, named = (
+            self.approaches.predictors,
+            (kinds.DIAGNOSIS, kinds.DRUG, kinds.LEVEL, kinds.FINDING, kinds.TERM),
+        )
+        counts = {kind: len(predictors.names([kind], self.study.min_holders)) for kind in named}
+        return counts | {kinds.WORDS: len(predictors.ngrams.keys) if predictors.ngrams else 0}
+
+    def _cautions(self) -> list[str]:
+        study, records, found = self.study, self.cohort.records, []
+        if study.is_published:
+            found.append(
+                "This follows the published protocol: every figure rests on one test set, with "
+                f"{self.evaluation.labelled.is_case.sum():,} "
+                "cases. A term counts even where it is negated, and BMI may be the test day's. Only those tested on "
+                "have a score."
+            )
+        elif not self.comparison.judged.all():
+            found.append(
+                f"The experts may have seen a ranking made on {(~self.comparison.judged).sum():,} of the rows, so "
+                "every figure "
+                'is from the others. If they chose without it, set "terms_chosen_blind".'
+            )
+        if lacking := [APPROACHES[a].lower() for a in study.approaches if a not in self.comparison.contest.approaches]:
+            why = "The data give them no features of their own" if "notes" in self.rows else "There are no notes"
+            found.append(f"Some approaches were not run: {'; '.join(lacking)}. {why}.")
+        assert records.reach
+        if short := int(
+            (self.rows.index_date - pd.Timedelta(days=study.window_days - 31) < pd.Timestamp(records.reach[0])).sum()
+        ):
+            found.append(f"The data begin on {records.reach[0]}, inside the window of {counted(short, 'row')}.")
+        return found
+
+    def _sections(self) -> list[Section]:
+        study, evaluation, rows = self.study, self.evaluation, self.rows
+        note = (
+            "Each approach has its learner, and the first row its approach too, chosen without the rows tested on. "
+            "Intervals and tests are DeLong's."
+        )
+        table, roc = evaluation.discrimination(note)
+        times = Counter(self._chosen(v.learner, v.approach) for v in self.comparison.winners).most_common()
+        choices = "The training rows chose: " + "; ".join(f"{words} ({counted(n, 'time')})" for words, n in times) + "."
+        in_use = evaluation.in_use(study.thresholds)
+        sections = [
+            cohort_section(self.cohort, rows, {"Cases": rows.label, "Controls": ~rows.label}, self._described()),
+            Section("Discrimination", [choices, table, roc, *filter(None, [self.elsewhere])]),
+            Section("Approaches and learners", [*self.comparison.tables(), self.comparison.calibration_of_learners()]),
+            *self._words(),
+            in_use,
+            evaluation.by_subgroup(None),
+        ]
+        return sections + [self._people()] * bool(self.explained)
+
+    def _described(self) -> pd.DataFrame:
+        predictors = self.approaches.predictors
+        structured = predictors.matrix(names := predictors.names([kinds.DIAGNOSIS, kinds.DRUG, kinds.LEVEL]))
+        held = pd.DataFrame(structured != 0, self.rows.index, names)
+        common = (
+            held[predictors.names([kinds.DIAGNOSIS])]
+            .sum()
+            .sort_values(ascending=False, kind="stable")
+            .index[:_COMMON_DIAGNOSES]
+        )
+        described = {"structured variables present": held.sum(axis=1), "BMI on the day": self.rows.measured_bmi}
+        return pd.DataFrame(described).dropna(axis=1, how="all").join(held[common].rename(columns=in_words))
+
+    def _words(self) -> list[Section]:
+        predictors, is_case = self.approaches.predictors, self.approaches.is_case
+        if "notes" not in self.rows:
+            return []
+        terms = predictors.coding.terms
+        held = predictors.matrix([f"{kinds.TERM}: {term}" for term in terms])
+        frame = pd.DataFrame(
+            {"term": terms, "cases": held[is_case].mean(axis=0), "controls": held[~is_case].mean(axis=0)}
+        )
+        shares = {"In cases": "cases:percent", "In controls": "controls:percent"}
+        whose = "Your experts' terms" if self.study.terms else "The terms that the paper's experts kept"
+        parts: list[str | Table | Figure] = [Table("terms", whose, frame, {"Term": "term", **shares})]
+        rows = self.development
+        if (
+            predictors.ngrams
+            and 0 < is_case[rows].sum() < rows.sum()
+            and (scores := self.approaches.ngram_scores(rows)).any()
+        ):
+            kept, top = len(best_by_f(scores)), ranked(scores, min(_RANKED, int((scores > 0).sum())))
+            held = predictors.ngrams.matrix[:, top].toarray()
+            frame = pd.DataFrame(
+                {"term": predictors.ngrams.names(top), "f": scores[top], "above_elbow": np.arange(len(top)) < kept}
+            )
+            frame = frame.assign(cases=held[rows & is_case].mean(axis=0), controls=held[rows & ~is_case].mean(axis=0))
+            sheet = outputs.write_once(
+                self.folder / f"terms_to_mark_{fingerprint(list(frame.term))[:6]}.csv", frame[["term"]].assign(keep="")
+            )
+            parts += [
+                f"Of {len(scores):,} n-grams, {kept:,} lay above the elbow in the {rows.sum():,} rows set apart for "
+                "development. "
+                f'Experts can choose from the first {len(top):,} in {sheet.name}; name their copies under "terms".',
+                Figure(
+                    "elbow",
+                    "ANOVA F of the n-grams, in order",
+                    partial(figures.elbow, scores=np.sort(scores[scores > 0])[::-1], kept=kept),
+                    inches=(6.4, 3.3),
+                ),
+                Table(
+                    "ngrams",
+                    "The n-grams with the highest F",
+                    frame,
+                    {"N-gram": "term", "F": "f:1", **shares},
+                    "An n-gram may hold a name.",
+                    folded=True,
+                ),
+            ]
+        return [Section("Words in the notes", parts)]
+
+    def _people(self) -> Section:
+        moved = pd.DataFrame(
+            [(bar.label, abs(bar.log_odds)) for person in self.explained for bar in person.bars[:10]],
+            columns=["feature", "size"],
+        )
+        totals = moved[moved.feature != "Everything else"].groupby("feature")["size"].agg(["sum", "size"]) / len(
+            self.explained
+        )
+        frame = (
+            totals.set_axis(["mean_size", "in_top_ten"], axis=1)
+            .sort_values("mean_size", ascending=False, kind="stable")[:20]
+            .reset_index()
+        )
+        shown: dict[str, Any] = {
+            "Feature": "feature",
+            "Mean size, in log-odds": "mean_size:3",
+            "Among a person's first ten": "in_top_ten:percent",
+        }
+        return Section(
+            "People",
+            [
+                f"{PEOPLE}/{person_pages.INDEX} lists {counted(len(self.explained), 'score')}, each with a page of its "
+                "SHAP waterfall and passages from the notes. Those pages name patients, and this one does not.",
+                Table(
+                    "features",
+                    "The features that moved those scores most",
+                    frame,
+                    shown,
+                    "Counted where they were among a person's first ten.",
+                ),
+            ],
+        )
+
+    def _methods(self) -> list[str]:
+        study, contest, counts = self.study, self.comparison.contest, self._feature_counts()
+        definition = find_measured(study.definition)
+        label = (
+            f"by this rule: {definition.title}{f', from the stage {study.stage}' if study.stage else ''}"
+            if self.is_measured
+            else "by the labels given"
+        )
+        cohort = (
+            "We followed the method of Luo et al. (Health Informatics Journal, 2024), on "
+            f"{size_in_words(self.cohort.flow[-1])}, with "
+            f"{self.rows.label.sum():,} cases {label}. From the {study.window_days:,} days that ended the day before "
+            "each assessment we "
+            f"took {counts[kinds.DIAGNOSIS]:,} ICD-10 blocks, {counts[kinds.DRUG]:,} drug classes, and the latest "
+            "result of "
+            f"{counts[kinds.LEVEL]:,} tests that a tenth of people had, as low, normal or high, with a missing one "
+            "taken as normal."
+        )
+        if counts[kinds.WORDS]:
+            sentences = (
+                "all sentences"
+                if isinstance(study.sentences, str) and study.sentences == ALL
+                else "sentences that held a term of a lexicon"
+            )
+            cohort += (
+                f" From {sentences} we took {counts[kinds.WORDS]:,} n-grams of one to three words, ranked them by "
+                "ANOVA F, and cut at the elbow."
+            )
+        if FULLER in contest.approaches:
+            cohort += (
+                " Our added approach used age, sex, the amount of care and the tests' values"
+                + (
+                    f", with {counts[kinds.FINDING]:,} geriatric findings that a model-written reader found affirmed "
+                    "in the notes"
+                )
+                * bool(counts[kinds.FINDING])
+                + ", and our own covariates" * (study.covariates is not None)
+                + "."
+            )
+        models = (
+            f"We compared {counted(len(contest.approaches), 'approach', 'approaches')} with "
+            f"{in_a_list([LEARNERS[name].title for name in contest.learners])}. "
+        )
+        if study.is_published:
+            models += (
+                "As in the source paper, one stratified split gave 70% for training, 10% for choosing settings and "
+                "thresholds, and 20% for testing."
+            )
+        else:
+            models += (
+                f"In nested {study.folds}-fold cross-validation, grouped by person, the training folds chose the "
+                "n-grams, settings, learner "
+                "and approach, and gave Platt's scaling and Youden's threshold. Performance is that of the whole "
+                "procedure in the held-out folds."
+            )
+        return [cohort, models + f" The baselines were {AGE_AND_SEX.lower()}, and those with the amount of care."]
