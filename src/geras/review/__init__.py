@@ -1,0 +1,1 @@
+"""The clinicians' reviews of topics, terms and charts, in a browser or a spreadsheet."""
