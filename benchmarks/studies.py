@@ -7,11 +7,10 @@ import argparse
 import os
 import shutil
 import subprocess
-import sys
 import time
 from pathlib import Path
 
-from timing import GERAS, run
+from timing import GERAS, apart, run, show
 
 HERE = Path(__file__).parent
 
@@ -64,25 +63,6 @@ def nested_lasso(folder):
             test = np.arange(len(y)) % 10 == fold
             chances[test] = AdaptiveLasso(unpenalised=(0, 1)).fit(x[~test], y[~test]).predict_proba(x[test])[:, 1]
     print(f"AUC {area(Labelled.of(y), chances):.4f}")
-
-
-def apart(function, *arguments):
-    return run(
-        [
-            sys.executable,
-            "-c",
-            f"import sys; sys.path.insert(0, {str(HERE)!r}); import studies; "
-            f"studies.{function.__name__}(*sys.argv[1:])",
-            *arguments,
-        ]
-    )
-
-
-def show(job, timed):
-    print(
-        f"| {job} | {timed.seconds:.1f} | {timed.megabytes:,.0f} | {timed.output.strip().splitlines()[-1][:40]}",
-        flush=True,
-    )
 
 
 def cold_demo(folder):

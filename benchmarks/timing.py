@@ -28,3 +28,15 @@ def run(command):
         if status:
             raise SystemExit(f"Failed: {command}\n{output.read()}")
         return Timed(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output.read())
+
+
+def apart(function, *arguments):
+    """A function of the running benchmark, called with text arguments in a process of its own."""
+    script = Path(sys.argv[0]).resolve()
+    call = f"import sys; sys.path.insert(0, {str(script.parent)!r}); import {script.stem}; "
+    return run([sys.executable, "-c", f"{call}{script.stem}.{function.__name__}(*sys.argv[1:])", *arguments])
+
+
+def show(job, timed):
+    last_line = timed.output.strip().rpartition("\n")[2]
+    print(f"| {job} | {timed.seconds:.1f} | {timed.megabytes:,.0f} | {last_line[:40]}", flush=True)

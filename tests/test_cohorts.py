@@ -11,7 +11,7 @@ import geras
 from geras.cohorts import episodes
 from geras.cohorts.cohort import with_reach
 from geras.cohorts.follow_up import FollowUp
-from geras.cohorts.tables import labelled_cohort, own_cohort, own_outcomes, with_covariates
+from geras.cohorts.tables import labelled_cohort, own_cohort, with_covariates, with_own_outcomes
 from geras.features import candidates
 from geras.features.claims import conditions
 from geras.instruments.definition import built_in, with_window
@@ -138,7 +138,7 @@ def test_only_new_fractures_and_new_states_count():
         enters    | 2020-09-01 | nursing    | I10
     """)
     own = table("person_id | date | outcome\nhealing | 2011-01-01 | Disability\nenters | 2020-07-10 | disability")
-    follow_up = FollowUp(cohort, 365, own_outcomes(own, cohort.records, None))
+    follow_up = FollowUp(cohort, 365, with_own_outcomes(cohort.records, own, None)[1])
     assert follow_up.names() == ["fracture", "nursing_home", "disability"]
     fractures, entries, disabled = (by_person(cohort, follow_up.outcome(n), "count") for n in follow_up.names())
     assert fractures == {"healing": (0,), "another": (1,), "resident": (0,), "enters": (0,)}

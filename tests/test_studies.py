@@ -17,23 +17,11 @@ from sklearn.metrics import cohen_kappa_score, roc_auc_score
 import geras
 from geras.cli import main
 from geras.models import cross_fitting
-from geras.report import study_files
 from geras.studies.kinds import KINDS, read_study
 
 from helpers import ROOT, error_of, write
 
 TOPICS = {"topics": 40, "iterations": 60}
-
-
-@pytest.fixture(scope="module")
-def system(tmp_path_factory):
-    geras.simulate_health_system(folder := tmp_path_factory.mktemp("system"), people=1500)
-    return folder
-
-
-@pytest.fixture
-def without_figures(monkeypatch):
-    monkeypatch.setattr(study_files, "_draw", lambda figure, folder: "")
 
 
 def claims(system, **changes):
@@ -113,7 +101,7 @@ def test_every_table_and_figure_is_saved_and_the_page_stands_alone(derived, coun
                 assert round(image.info["dpi"][0]) == 300
         with CalamineWorkbook.from_path(folder / "tables.xlsx") as workbook:
             assert len(workbook.sheet_names) == len(found.tables)
-        assert not re.search(r"<script|https?://|\bnan\b|P00\d{5}", re.sub(r"base64,[^\"]+", "", page))
+        assert not re.search(r"<script|https?://|\bnan\b|P00\d{5}|[a-z] -\d", re.sub(r"base64,[^\"]+", "", page))
         assert json.loads((folder / "results.json").read_text("utf-8")) == found.results
         assert len(found.scores) + len(pd.read_csv(folder / "excluded.csv")) >= found["cohort"][0]["rows"]
     assert {entry["file"] for entry in derived["inputs"]} == {
@@ -215,6 +203,10 @@ def test_the_count_and_the_odds_ratio_against_a_plain_analysis(counted, system, 
     assert [found["odds_ratio"], *found["odds_ratio_interval"]] == pytest.approx(
         np.exp([theirs.params.score, *theirs.conf_int().loc["score"]]), rel=1e-5
     )
+    assert counted.scores.with_negated.equals(found.scores.score) and counted.scores.score.equals(
+        found.scores.without_negated
+    )
+    assert (counted.scores.score <= found.scores.score).all() and counted.scores.score.sum() < found.scores.score.sum()
     assert not counted["reviewed"] and "unreviewed" in counted.summary
 
 
@@ -246,8 +238,18 @@ def test_reviewers_marks_replace_the_word_list_and_fit_only_their_own_topics(cou
     assert ",'=1+1," in (folder / "tables" / "frailty_topics.csv").read_text("utf-8")
     for stale in marks:
         assert "marked for other topics" in error_of(geras.run, notes(system, marks=stale, seed=1), folder)
-    frozen = geras.run(notes(system, marks=path, seed=1, topics={"model": counted.report.parent / "model"}), folder)
+    frozen = geras.run(
+        notes(system, marks=path, seed=1, topics={"model": folder / f"topics_{counted['topic_model'][:6]}"}), folder
+    )
     assert frozen["frailty_topics"] == [0, 1, 2, 3]
+    assert "the same file twice" in error_of(geras.run, notes(system, marks=[path, path]), folder)
+    assert "holds a note-frailty study" in error_of(geras.run, claims(system), folder)
+
+
+def test_follow_up_is_never_invented_and_ones_own_deaths_exclude(system, tmp_path):
+    assert "nothing shows death after" in error_of(geras.run, claims(system, data_end="2030-01-01"), tmp_path)
+    dead = pd.read_csv(system / "fried.csv")[["person_id"]].assign(date="2012-01-01", outcome="Died")
+    assert "died by the index date" in error_of(geras.run, claims(system, outcome_dates=dead), tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -299,7 +301,7 @@ def test_init_explains_every_setting_and_each_is_valid_as_written(kind, tmp_path
     assert (main(["init", kind]), main(["init", kind])) == (0, 1)
     text = (tmp_path / "study.toml").read_text("utf-8")
     whole = tomllib.loads(re.sub(r"(?m)^# (\w+ = )", r"\1", text))
-    assert set(whole) == {field.name for field in fields(KINDS[kind])}
+    assert set(whole) == {field.name for field in fields(KINDS[kind])} - set(KINDS[kind].UNUSED)
     for name in [*re.findall(r'"([\w.]+\.(?:csv|txt))"', text), "data", "topics"]:
         (tmp_path / name).touch()
     shortest = tomllib.loads(text)

@@ -81,7 +81,7 @@ def run(
         workers, target = thread_count(threads), outputs.checked_folder(output)
         if isinstance(settings.data, Path) and settings.data.resolve() == target:
             raise GerasError(f"{output} is the data's own folder. Give the results a folder of their own.")
-        folder = StudyFolder(target)
+        folder = StudyFolder(target, settings.NAME)
         steps = Steps(folder.path / STEPS)
         reading = ReadOptions(date_format=settings.date_format, memory=memory, cache=cache or steps.folder)
         with outputs.work_folder(folder.path) as work, opened(settings.data, settings.needs, work, reading) as records:

@@ -12,14 +12,13 @@ from geras.instruments.scorer import Scorer
 from geras.records.sql import all_of, literal, negated, quoted, select_list
 from geras.records.tables import COLUMNS, Records
 from geras.records.windows import (
+    ALLOWED_GAP_DAYS,
     IndexDates,
     Window,
     ages,
     beside_events,
-    first_day,
     is_covered,
     is_current_cover,
-    last_day,
     span_of,
     unbroken_cover,
 )
@@ -168,13 +167,21 @@ def with_reach(records: Records, begin: date | None, end: date | None) -> Record
     span = span_of(records)
     if not span:
         first, last = _NO_BEGINNING, _NO_END
-    elif span.is_sure and len(records.days) >= _DAYS_TO_SHOW_A_SPAN:
-        first, last = first_day(records.days), last_day(records.days)
+    elif shown := shown_span(records):
+        first, last = shown
+        if begin and (first - begin).days > ALLOWED_GAP_DAYS:
+            raise GerasError(f'"data_begin" is {begin}, but the events begin on {first}. Give a later day.')
     else:
         ends = [("death_date", records.relations["people"]), ('"end"', records.relations.get("coverage"))]
         latest = (f"SELECT max({c}) FROM {rows} WHERE {c} <= {literal(date.today())}" for c, rows in ends if rows)
         first, last = _NO_BEGINNING, max(filter(None, [span.last, *map(records.engine.value, latest)]))
     return replace(records, reach=(begin or first, end or last))
+
+
+def shown_span(records: Records) -> tuple[date, date] | None:
+    """The first and last day of the events, if they are many and spread enough to show where the data end."""
+    span = span_of(replace(records, reach=None))
+    return (span.first, span.last) if span and span.is_sure and len(records.days) >= _DAYS_TO_SHOW_A_SPAN else None
 
 
 def everyone(records: Records) -> str:
@@ -189,5 +196,5 @@ def refuse_strangers(table: Keyed, records: Records) -> None:
         raise GerasError(
             f"{table.name} names {counted(engine.count(people), 'person', 'people')}, and {strangers:,} of them "
             f"{'is' if strangers == 1 else 'are'} not in the data.\n"
-            "Check that both write the identifiers alike, leading zeros included, or remove those rows."
+            'Check that both write the identifiers alike, with any leading zeros and no ".0", or remove those rows.'
         )

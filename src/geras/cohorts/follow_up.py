@@ -7,10 +7,10 @@ from functools import cached_property
 import pandas as pd
 
 from geras.cohorts import episodes
-from geras.cohorts.cohort import Cohort
+from geras.cohorts.cohort import Cohort, shown_span
+from geras.errors import GerasError
 from geras.instruments.patterns import CodeLists
 from geras.records.sql import literal
-from geras.records.systems import DIAGNOSES
 from geras.records.windows import ALLOWED_GAP_DAYS, MAX_WINDOW_DAYS
 from geras.sources.keyed import Keyed
 
@@ -33,7 +33,7 @@ class FollowUp:
         recorded = {
             DEATH: records.engine.any(f"{records.relations['people']} WHERE death_date IS NOT NULL"),
             ADMISSION: "inpatient" in records.settings,
-            FRACTURE: bool(records.codes.keys() & DIAGNOSES),
+            FRACTURE: records.engine.any(f"({episodes.fractures(records)})"),
             NURSING_HOME: "nursing" in records.settings,
         }
         own = self._own_names()
@@ -58,6 +58,7 @@ class FollowUp:
         """
         records, exits = self.cohort.records, self._exits
         dates = records.engine.table(self._dates(name, having))
+        self._refuse_to_outrun(name, dates)
         later = f"""
             SELECT x."row", e.date - x.index_date AS day,
                 row_number() OVER (PARTITION BY x."row" ORDER BY e.date) AS nth
@@ -84,6 +85,17 @@ class FollowUp:
                 left=(~happened & ~found.died & (found.followed < self.horizon)).astype(bool),
             )
         )
+
+    def _refuse_to_outrun(self, name: str, dates: str) -> None:
+        """Follow-up past the last record would count as time free of the outcome."""
+        records = self.cohort.records
+        assert records.reach
+        if shown := shown_span(records):
+            last = max(shown[1], records.engine.value(f"SELECT max(date) FROM {dates}") or shown[1])
+            if (records.reach[1] - last).days > ALLOWED_GAP_DAYS:
+                raise GerasError(
+                    f'"data_end" is {records.reach[1]}, but nothing shows {name} after {last}. Give an earlier day.'
+                )
 
     def _own_names(self) -> Collection[str]:
         if not self.own:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from geras.cohorts.cohort import Cohort, refuse_strangers
-from geras.cohorts.follow_up import RECORDED
+from geras.cohorts.follow_up import DEATH, RECORDED
 from geras.errors import GerasError, counted
 from geras.instruments import measurements
 from geras.instruments.measured import find_measured
@@ -17,6 +17,7 @@ from geras.sources.cleaning import Cleaning
 from geras.sources.keyed import Keyed, read_keyed
 
 COVARIATE = "covariate: "
+UNTOLD = "too little measured to tell"
 MAX_COVARIATES, MAX_LEVELS, MAX_OUTCOMES = 100, 30, 30
 _OUTCOME_NAMES = {
     "death": ("died", "dead", "deaths", "mortality"),
@@ -57,7 +58,7 @@ def labelled_cohort(
     if twice := engine.count(f"(SELECT 1 FROM {rows} GROUP BY person_id, index_date HAVING count(*) > 1)"):
         raise GerasError(f"{table.name} gives {counted(twice, 'person', 'people')} two labels on one day. Keep one.")
     cohort = Cohort.of(records, f"SELECT * FROM {rows}", f"in {table.name}")
-    return cohort.without("too little measured to tell" if is_measured else "no label", "label IS NULL"), is_measured
+    return cohort.without(UNTOLD if is_measured else "no label", "label IS NULL"), is_measured
 
 
 def with_own_columns(cohort: Cohort, table: Keyed, prefix: str) -> Cohort:
@@ -102,9 +103,10 @@ def covariates_of(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.filter(regex=f"^{COVARIATE}").rename(columns=lambda name: name.removeprefix(COVARIATE))
 
 
-def own_outcomes(given: Any, records: Records, date_format: str | None) -> Keyed | None:
+def with_own_outcomes(records: Records, given: Any, date_format: str | None) -> tuple[Records, Keyed | None]:
+    """The records with any deaths from the user's table in place of their own, and that table."""
     if given is None:
-        return None
+        return records, None
     columns = {"date": keyed.day, "outcome": _outcome_name}
     table = read_keyed(given, "outcomes", records, columns, ["date", "outcome"], date_format=date_format)
     refuse_strangers(table, records)
@@ -112,7 +114,15 @@ def own_outcomes(given: Any, records: Records, date_format: str | None) -> Keyed
         raise GerasError(f"{table.name} has a row with no outcome. Name it, such as {' or '.join(RECORDED)}.")
     if records.engine.value(f"SELECT count(DISTINCT outcome) FROM {table.relation}") > MAX_OUTCOMES:
         raise GerasError(f"{table.name} names more than {MAX_OUTCOMES} outcomes. Group them.")
-    return replace(table, relation=records.engine.table(f"SELECT * FROM {table.relation}"))
+    table = replace(table, relation=records.engine.table(f"SELECT * FROM {table.relation}"))
+    if replaced := [name for name in RECORDED if records.engine.any(f"{table.relation} WHERE outcome = '{name}'")]:
+        records.remarks.append(f"Taken from {table.name}, and not from the records: {', '.join(replaced)}.")
+    if DEATH in replaced:
+        deaths = f"SELECT person_id, min(date) AS died FROM {table.relation} WHERE outcome = '{DEATH}' GROUP BY 1"
+        people = f"SELECT p.* REPLACE (died AS death_date) FROM {records.relations['people']} p"
+        people = records.engine.table(f"{people} LEFT JOIN ({deaths}) d ON d.person_id = p.person_id")
+        records = replace(records, relations=records.relations | {"people": people})
+    return records, table
 
 
 def _outcome_name(cleaning: Cleaning, name: str) -> str:

@@ -200,7 +200,7 @@ def ratio_by_count(figure: Any, table: pd.DataFrame, crossing: int | None) -> No
     axes.axhline(1, color=SOFT, linewidth=0.7)
     if crossing:
         axes.axvline(crossing - 0.5, color=COLOURS[1], linestyle="--", linewidth=1, label=f"Crosses 1 at {crossing}")
-        axes.legend(loc="upper left")
+        figure.legend(loc="outside upper left")
     axes.plot(table.topics, table.ratio, linewidth=1, **_series(0))
     axes.set_xticks(table.topics[::-step], table.label[::-step])
     axes.set(xlabel="Frailty topics", ylabel="Share of cases / share of controls", ylim=0)

@@ -19,7 +19,7 @@ UNITS = {
     "excel": (date(1899, 12, 30), 1),
 }
 _LAST_SAS_DAY = 2_936_549  # 9999-12-31. A SAS number beyond it counts seconds.
-_HOW = "with --date-format, or date_format in a source.toml"
+_HOW = "with --date-format, or date_format in a source.toml or study file"
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {
     spelling: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for spelling in (name, name[:3], name[:4])

@@ -103,6 +103,8 @@ def person(id_type: str) -> Column:
     def read(cleaning: Cleaning, name: str) -> str:
         identifier = read_identifier(cleaning)
         value = f"TRY_CAST({identifier} AS {id_type})"
+        is_total = rf"regexp_full_match(CAST({identifier} AS VARCHAR), '(?i)(grand )?totals?:?')"
+        cleaning.faults.append(Fault(is_total, None, "a row of totals", outcome=Outcome.SKIPPED))
         if id_type != "VARCHAR":
             whole = rf"regexp_full_match(CAST({identifier} AS VARCHAR), '-?\d+(\.0*)?') AND {value} IS NOT NULL"
             reason = "an identifier that is not a whole number, as those in the data are"

@@ -177,7 +177,7 @@ def read_number(
 def _with_decimal_point(cleaning: Cleaning, column: str, text: str) -> str:
     text = rf"regexp_replace({text}, '(\d)[\pZ]+(\d{{3}})', '\1\2', 'g')"
     if not cleaning.any_row(has_comma := rf"regexp_full_match({text}, '-?[\d.]*\d,\d[\d.,]*')"):
-        return text
+        return f"replace({text}, '.', '')" if _points_mark_thousands(cleaning, text) else text
     point, comma = (
         not cleaning.any_row(
             rf"regexp_full_match({text}, '-?[\d.,]+') AND NOT regexp_full_match({text}, "
@@ -189,6 +189,15 @@ def _with_decimal_point(cleaning: Cleaning, column: str, text: str) -> str:
         problem = "a number whose comma could mark either decimals or thousands"
         cleaning.stop(has_comma, column, problem, "Export the column with a decimal point and no commas.")
     return f"replace({text}, ',', '')" if point else f"replace(replace({text}, '.', ''), ',', '.')"
+
+
+def _points_mark_thousands(cleaning: Cleaning, text: str) -> bool:
+    """Whether 1.432 is a whole number: every point here parts three digits, and another column has decimal commas."""
+    grouped, table = rf"regexp_full_match({text}, '-?[1-9]\d{{0,2}}(\.\d{{3}})+')", cleaning.table
+    if cleaning.any_row(f"contains({text}, '.') AND NOT {grouped}") or not cleaning.any_row(grouped):
+        return False
+    others = (table.filled(name) for name, kind in table.types.items() if kind == "VARCHAR")
+    return cleaning.any_row(any_of(rf"regexp_full_match({other}, '-?[\d.]*\d,(\d\d?|\d{{4,}})')" for other in others))
 
 
 def _unknown_values(

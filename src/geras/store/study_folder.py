@@ -21,17 +21,19 @@ TABLES, FIGURES, MODEL, STEPS, PEOPLE = "tables", "figures", "model", "steps", "
 class StudyFolder:
     """Its mark lists the files that the last run wrote. No others are ever removed."""
 
-    def __init__(self, given: str | os.PathLike[str]) -> None:
+    def __init__(self, given: str | os.PathLike[str], study: str) -> None:
         self.path = outputs.checked_folder(given)
-        self._mark = self.path / STUDY_MARK
+        self._mark, self._study = self.path / STUDY_MARK, study
         self._written: list[str] = []
         if self._mark.exists():
             with suppress(ValueError, KeyError, TypeError):
                 content = json.loads(self._mark.read_bytes())
+                is_later, theirs = content["format"] > FORMAT, content["study"]
                 self._written = [name for name in content["files"] if self._is_inside(name)]
-                is_later = content["format"] > FORMAT
             if self._written and is_later:
                 raise GerasError(f"{given} was written by a later version of geras. Upgrade geras.")
+            if self._written and theirs != study:
+                raise GerasError(f"{given} holds a {theirs} study. Give this one a folder of its own.")
             return
         ours = (REPORT, RESULTS, SCORES, EXCLUDED, WORKBOOK, TABLES, FIGURES, MODEL, STEPS, PEOPLE)
         if taken := [name for name in ours if (self.path / name).exists()]:
@@ -66,7 +68,9 @@ class StudyFolder:
 
     def _note(self, names: list[str]) -> None:
         with outputs.staged(self._mark) as partial:
-            partial.write_text(json.dumps({"format": FORMAT, "files": names}, indent=1), encoding="utf-8")
+            partial.write_text(
+                json.dumps({"format": FORMAT, "study": self._study, "files": names}, indent=1), encoding="utf-8"
+            )
 
 
 def file_fingerprint(path: Path) -> dict[str, str | int]:

@@ -48,7 +48,8 @@ def cohort_section(cohort: Cohort, rows: pd.DataFrame, groups: Mapping[str, Any]
     start, end = f"{size_in_words(first)} {first.words}", f"{size_in_words(last)} studied"
     height = 1.7 + 0.24 * sum(1 + len(reason) // 78 for reason in reasons)
     shown: dict[str, Any] = {"Step": "step", "Left out": "left_out:count", "Remaining": "rows:count"}
-    dates = f"Index dates run from {rows.index_date.min():%Y-%m-%d} to {rows.index_date.max():%Y-%m-%d}."
+    earliest, latest = rows.index_date.min().date(), rows.index_date.max().date()
+    dates = f"Index dates run from {earliest} to {latest}." if earliest < latest else f"The index date is {latest}."
     parts: list[str | Table | Figure] = [
         f"Of {start}, {last.rows:,} could be studied. {dates}",
         Figure(

@@ -26,6 +26,7 @@ from geras.studies.study import Study
 AGE_AND_SEX, WITH_CARE = "Age and sex", "Age, sex and amount of care"
 MIN_IN_A_SUBGROUP = 10
 MAX_SITES = 50
+_SLIGHT = 0.005  # A difference in AUC that rounds to nothing.
 _EVERYONE = "Assess everyone"
 _ACCURACY = {"Sensitivity": "sensitivity:percent", "Specificity": "specificity:percent", "PPV": "ppv:percent"}
 _PERFORMANCE = {"AUC": "auc:3", "Calibration slope": "slope:2", "Calibration intercept": "intercept:2"}
@@ -101,6 +102,8 @@ class Evaluation:
 
     def in_words(self, told_apart: str) -> str:
         baseline = cell({"auc": self.comparison[AGE_AND_SEX]["auc"]}, "auc", "2")
+        if self.comparison[self.title]["auc_low"] <= 0.5:
+            return f"{told_apart} no better than chance: its AUC was {cell(self.comparison[self.title], 'auc', '2')}."
         return (
             f"{told_apart} with an AUC of {cell(self.comparison[self.title], 'auc', '2')}, which is "
             f"{self.against(AGE_AND_SEX)} age and sex alone ({baseline})."
@@ -114,11 +117,18 @@ class Evaluation:
             if pd.notna(line["auc"])
         ]
 
+    @property
+    def unit(self) -> str:
+        return "assessments" if self.rows.person_id.duplicated().any() else "people"
+
     def against(self, title: str) -> str:
         """Whether the main model beats a rival, in words that the interval bears out."""
         line = self.comparison[title]
         if pd.isna(line.get("difference")):
             return "not comparable with"
+        # Models that are both at chance differ only by the luck of the folds, which the paired test cannot see.
+        if max(line["auc_low"], self.comparison[self.title]["auc_low"]) <= 0.5 or abs(line["difference"]) < _SLIGHT:
+            return "not clearly different from"
         if line["difference_low"] > 0:
             return "better than"
         return "worse than" if line["difference_high"] < 0 else "not clearly different from"
@@ -151,8 +161,8 @@ class Evaluation:
         return Section(
             "Calibration and thresholds",
             [
-                f"The calibration slope was {cell(found, 'slope', '2')}, where 1 is ideal; the intercept "
-                f"{cell(found, 'intercept', '2')}, where 0 is ideal; and the Brier score {cell(found, 'brier', '3')}.",
+                f"Calibration slope, where 1 is ideal: {cell(found, 'slope', '2')}. Intercept, where 0 is ideal: "
+                f"{cell(found, 'intercept', '2')}. Brier score: {cell(found, 'brier', '3')}.",
                 Figure(
                     "calibration",
                     "Calibration",

@@ -31,6 +31,7 @@ class Study:
     NAME: ClassVar[str]
     ABOUT: ClassVar[str]
     USUAL: ClassVar[dict[str, str]] = {"data": "data"}  # What `geras init` fills in.
+    UNUSED: ClassVar[Sequence[str]] = ()  # Those of the settings below that it does not take.
 
     study: str = setting(str, "", "The kind of study.")
     data: Any = setting(Path, None, "The records: a file, a folder or a source.toml.", required=True)

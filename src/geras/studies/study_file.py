@@ -39,7 +39,11 @@ def setting(kind: type, default: Any, meaning: str, **rule: Any) -> Any:
 
 
 def _declared(kind: Any) -> Iterator[tuple[Field[Any], Rule]]:
-    return ((declared, declared.metadata["rule"]) for declared in fields(kind))
+    return (
+        (declared, declared.metadata["rule"])
+        for declared in fields(kind)
+        if declared.name not in getattr(kind, "UNUSED", ())
+    )
 
 
 def read_settings(kind: type[S], section: Section, folder: Path, published: bool) -> S:
@@ -53,7 +57,7 @@ def read_settings(kind: type[S], section: Section, folder: Path, published: bool
         try:
             if is_dataclass(rule.kind):
                 values[declared.name] = read_settings(rule.kind, section.section(declared.name), folder, published)
-            elif section.content.get(declared.name) is not None:
+            elif (given := section.content.get(declared.name)) is not None and not (rule.kind is str and given == ""):
                 values[declared.name] = _read(section, declared.name, rule, folder)
             elif rule.required:
                 raise section.error(f'"{declared.name}" is missing. {rule.meaning}')
@@ -73,6 +77,8 @@ def _read(section: Section, key: str, rule: Rule, folder: Path) -> Any:
         return {name: numbers.require(name, float) for name in numbers.content}
     items = list(given) if rule.many and isinstance(given, list | tuple) else [given]
     read = [_item(Section({key: item}, section.file, section.path), key, rule, folder) for item in items]
+    if len(paths := [item.resolve() for item in read if isinstance(item, Path)]) > len(set(paths)):
+        raise section.error(f'"{key}" names the same file twice.')
     return tuple(read) if rule.many else read[0]
 
 

@@ -51,7 +51,9 @@ class Validity:
 
     @property
     def adjusted_for(self) -> str:
-        return in_a_list(["age", "sex", *["your covariates"] * (self._adjusters.shape[1] > 2)])
+        return in_a_list(
+            ["age", *["sex"] * (self.rows.sex.nunique() > 1), *["your covariates"] * (self._adjusters.shape[1] > 2)]
+        )
 
     @cached_property
     def ratios(self) -> pd.DataFrame:
@@ -115,6 +117,7 @@ class Validity:
             yield f"{capital(name)}s, zero-inflated negative binomial", "IRR", partial(rates, True, True)
             yield f"{capital(name)}s, zero-inflated Poisson", "IRR", partial(rates, False, True)
             if not self.published:
+                yield f"{capital(name)}s, negative binomial", "IRR", partial(rates, True, False)
                 yield f"{capital(name)}s, Poisson", "IRR", partial(rates, False, False)
 
     def headline(self) -> dict[str, Any] | None:
@@ -125,7 +128,7 @@ class Validity:
 
     def in_words(self, those: str) -> str:
         if not (line := self.headline()):
-            return f"There were too few events to say whether {those} fared worse."
+            return f"Whether {those} fared worse could not be estimated: {self.ratios.adjusted_problem[0]}."
         doubt = ", which is no clear difference" * bool(line["adjusted_low"] <= 1 <= line["adjusted_high"])
         return (
             f"For {those}, the odds ratio for {outcome_in_words(line['outcome'])} within {period(self.horizon)} was "
@@ -141,10 +144,8 @@ class Validity:
             f"ratio. A ratio needs {MIN_EVENTS} events, and a fit that fails says why in place of a number."
         )
         is_main = ratios["index"] == main
-        if lost := len(self.rows) - max(map(len, self.outcomes.values())):
-            introduction += (
-                f" The cover of {lost:,} ended on that day, or they had the outcome already, and they do not count."
-            )
+        if unfollowed := int((~self.rows.index.isin(pd.concat(self.outcomes.values()).index)).sum()):
+            introduction += f" Of those, {unfollowed:,} had no cover after that day, and are in none of the ratios."
         parts: list[str | Table | Figure] = [
             introduction,
             Table("validity", f"Predictive validity of {main}", ratios[is_main], shown, note),
@@ -218,29 +219,32 @@ class Validity:
         ]
 
     def methods(self) -> str:
-        outcomes = in_a_list([outcome_in_words(name) for name in self.outcomes])
-        text = (
-            f"For predictive validity, each person was followed from the day after their first index date for "
-            f"{period(self.horizon)}, or until death, the end of cover or the end of the data, for {outcomes}. "
-        )
-        if ADMISSION in self.outcomes:
-            text += "Overlapping claims and transfers counted as one admission. "
-        text += (
-            "Odds ratios came from logistic regression, hazard ratios from Cox models with Efron's method for ties, "
-            "and rate ratios from zero-inflated Poisson and negative binomial models, each unadjusted and adjusted "
-            f"for {self.adjusted_for}. "
-        )
+        measures, outcomes = set(self.ratios.measure), in_a_list([outcome_in_words(name) for name in self.outcomes])
+        models = {
+            "OR": "odds ratios by logistic regression",
+            "HR": "hazard ratios by Cox models with Efron's method for ties",
+            "IRR": "rate ratios by zero-inflated Poisson and negative binomial models",
+        }
+        sentences = [
+            "For predictive validity, each person was followed from the day after their first index date for "
+            f"{period(self.horizon)}, or until death, the end of cover or the end of the data, for {outcomes}.",
+            "Overlapping claims and transfers counted as one admission." * (ADMISSION in self.outcomes),
+            f"We estimated {in_a_list([words for measure, words in models.items() if measure in measures])}, "
+            f"unadjusted and adjusted for {self.adjusted_for}.",
+        ]
         if self.published:
-            return (
-                text
-                + "As in the source paper, no allowance was made for shorter follow-up in the odds and rate ratios."
-            )
-        return text + (
-            "Death was a competing risk: hazards were cause-specific, and those who died first counted as never having "
-            "the outcome. For odds ratios, those followed until their outcome was known were weighted by the inverse "
-            "of their chance of staying. Rate models had a person-time offset, robust standard errors and a constant "
-            "share of excess zeros."
-        )
+            sentences.append("As in the source paper, only the hazard ratios allow for shorter follow-up.")
+        else:
+            anyone_left = any((rows.left & rows.in_reach).any() for rows in self.outcomes.values())
+            sentences += [
+                "Death was a competing risk: hazards were cause-specific, and those who died first never had the "
+                "outcome." * (list(self.outcomes) != [DEATH]),
+                "For odds ratios, those followed until their outcome was known were weighted by the inverse of their "
+                "chance of staying." * anyone_left,
+                "Rate models had a person-time offset, robust standard errors and a constant share of excess zeros."
+                * ("IRR" in measures),
+            ]
+        return " ".join(filter(None, sentences))
 
 
 def _ratio(model: Model, outcome: pd.DataFrame, terms: pd.DataFrame) -> Estimate:

@@ -8,7 +8,8 @@ import pandas as pd
 
 from geras import progress
 from geras.cohorts.cohort import Cohort
-from geras.cohorts.tables import labelled_cohort, with_covariates
+from geras.cohorts.tables import labelled_cohort, with_covariates, with_own_outcomes
+from geras.errors import GerasError
 from geras.features.claims import conditions, with_visits
 from geras.features.matrix import Features
 from geras.features.people import age_and_sex
@@ -36,7 +37,10 @@ _USUAL = ("segal_race_free", "charlson")
 def run(study: ClaimsFrailty, run: Run) -> Findings:
     candidates = Candidates.of(study, run.records)
     definition = candidates.definition()
-    cohort, is_fried = labelled_cohort(study.labels, run.records, study.date_format)
+    records, own = with_own_outcomes(run.records, study.outcome_dates, study.date_format)
+    if study.race and not records.engine.any(f"{records.relations['people']} WHERE race IS NOT NULL"):
+        raise GerasError("Race is a candidate, and the data give no one's. Set race = false.")
+    cohort, is_fried = labelled_cohort(study.labels, records, study.date_format)
     cohort = cohort.alive_and_seen(study.window_days, study.min_age or 65 * study.is_published)
     cohort = cohort.scored([definition]).without_missing(f"score: {study.name}_status")
     cohort = with_covariates(with_visits(cohort, study.window_days), study.covariates, study.date_format)
@@ -49,7 +53,7 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
     held_out = evaluation.held_out_settings(study, cohort, rows, labelled)
     firsts = rows.drop_duplicates("person_id")
     horizon = study.horizon_days or horizon_of(run.records, firsts)
-    outcomes, cautions = followed(cohort, study, horizon) if horizon else ({}, [])
+    outcomes, cautions = followed(cohort, study, horizon, own) if horizon else ({}, [])
 
     # Like the claims, age is as of the day before.
     terms = age_and_sex(rows).assign(age_years=rows.exact_age - 1 / 365.25, white=rows.race == "white")

@@ -8,11 +8,12 @@ import pandas as pd
 
 from geras.cohorts.cohort import Cohort
 from geras.cohorts.follow_up import RECORDED, FollowUp
-from geras.cohorts.tables import own_outcomes, with_own_columns
+from geras.cohorts.tables import with_own_columns
 from geras.errors import GerasError, not_one_of
 from geras.instruments.definition import Definition, find_definitions
 from geras.report.findings import Table, in_a_list
 from geras.sources import keyed
+from geras.sources.keyed import Keyed
 from geras.studies.claims_frailty.settings import ClaimsFrailty
 from geras.studies.validity import outcome_in_words
 
@@ -104,9 +105,11 @@ def years_in_reach(days_left: float) -> int:
     return round(365.25 * int(np.clip((days_left + 0.5) // 365.25, 0, MOST_YEARS)))
 
 
-def followed(cohort: Cohort, study: ClaimsFrailty, horizon: int) -> tuple[dict[str, pd.DataFrame], list[str]]:
+def followed(
+    cohort: Cohort, study: ClaimsFrailty, horizon: int, own: Keyed | None
+) -> tuple[dict[str, pd.DataFrame], list[str]]:
     """Each outcome's rows, and a caution about any that the data cannot show."""
-    follow_up = FollowUp(cohort, horizon, own_outcomes(study.outcome_dates, cohort.records, study.date_format))
+    follow_up = FollowUp(cohort, horizon, own)
     names = follow_up.names()
     for name in set(study.outcomes) - set(names):
         raise GerasError(not_one_of("an outcome that these data show", name, names))

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pandas as pd
 
 from geras.cohorts.cohort import Cohort, everyone
-from geras.cohorts.tables import own_cohort, with_covariates
+from geras.cohorts.tables import own_cohort, with_covariates, with_own_outcomes
 from geras.errors import GerasError
 from geras.records.sql import literal
 from geras.records.tables import Records
@@ -16,23 +16,24 @@ from geras.studies.cohort_section import cohort_section, flow_rows
 from geras.studies.study import Run
 from geras.studies.validity import Validity, outcome_in_words
 
-_USUAL = ("segal", "kim", "hfrs", "va_fi", "charlson")
 _OLD_FROM = 65
 
 
 def run(study: ClaimsFrailty, run: Run) -> Findings:
-    cohort = _starting(study, run.records)
+    records, own = with_own_outcomes(run.records, study.outcome_dates, study.date_format)
+    cohort = _starting(study, records)
     min_age = _OLD_FROM if study.min_age is None and study.cohort is None else study.min_age
     cohort = cohort.alive_and_seen(study.window_days, min_age)
     cohort = cohort.without("a later index date of the same person", f"NOT {cohort.first_of_each()}")
-    cohort, others = with_others(with_covariates(cohort, study.covariates, study.date_format), study, _USUAL)
+    cohort, others = with_others(with_covariates(cohort, study.covariates, study.date_format), study, _usual(records))
     rows = cohort.frame()
     if not (scored := [other for other in others if other.scores(rows).notna().any()]):
         reasons = (f"{other.name}: {other.statuses(rows).mode()[0]}" for other in others)
         raise cohort.error("No one has a score.", "\n".join(reasons))
     if not (horizon := study.horizon_days or horizon_of(run.records, rows)):
         raise cohort.error("The data end less than a year after most index dates.", 'Give a shorter "horizon_days".')
-    outcomes, cautions = followed(cohort, study, horizon)
+    outcomes, cautions = followed(cohort, study, horizon, own)
+    scored.sort(key=lambda other: other.is_frail(rows).nunique() < 2)
     frail = pd.DataFrame({other.rule: other.is_frail(rows) for other in scored})
     validity = Validity(rows, frail, outcomes, horizon, study.is_published, run.steps)
     if not outcomes or validity.ratios.events.max() < 10:
@@ -85,6 +86,11 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
         ),
         excluded=cohort.excluded(),
     )
+
+
+def _usual(records: Records) -> list[str]:
+    knows_race = records.engine.any(f"{records.relations['people']} WHERE race IS NOT NULL")
+    return ["segal" if knows_race else "segal_race_free", "kim", "hfrs", "va_fi", "charlson"]
 
 
 def horizon_of(records: Records, rows: pd.DataFrame) -> int:

@@ -69,7 +69,7 @@ class Derived:
         finding = [first_finding(evaluation), self._accuracy_in_words(at_cut_off)]
         finding.append(f"It was {evaluation.against(WITH_CARE)} age, sex and the amount of care.")
         if validity:
-            finding.append(validity.in_words("those it flagged"))
+            finding.append(validity.in_words("those it flagged at their first assessment"))
             if line := validity.headline():
                 meaning = f"adjusted odds ratio for {outcome_in_words(line['outcome'])}"
                 headlines.append((styled(line["adjusted"], "2"), interval(line, "adjusted", "2"), meaning))
@@ -106,7 +106,8 @@ class Derived:
             return f"No one reached its cut-off of {self.study.cut_off:g}."
         where = f", at a prevalence of {self.study.prevalence:.0%}" if self.study.prevalence else ""
         return (
-            f"At a cut-off of {self.study.cut_off:g} it flagged {found['flagged']:.0%} of people and found "
+            f"At a cut-off of {self.study.cut_off:g} it flagged {found['flagged']:.0%} of {self.evaluation.unit} "
+            "and found "
             f"{found['sensitivity']:.0%} of the frail, and {found['ppv']:.0%} of those it flagged were frail{where}."
         )
 
@@ -156,7 +157,8 @@ class Derived:
             section = validity.section(
                 f"Each of {len(validity.rows):,} people was followed for up to {period(validity.horizon)} from "
                 "their first "
-                f"assessment, with the score{'' if self.study.is_published else ' of a model that had not seen them'}."
+                "assessment, with the score of "
+                f"{'the index' if self.study.is_published else 'a model that had not seen them'}."
             )
             sections.append(Section(section.title, [*section.parts, others_table(self.others, validity.rows)]))
         return sections
@@ -201,17 +203,16 @@ class Derived:
     def _methods(self) -> list[str]:
         study, rows, folds = self.study, self.evaluation.rows, self.study.folds
         standard = "the Fried phenotype (three or more of five criteria)" if self.is_fried else "the frailty assessment"
-        covered = "covered" if "coverage" in self.cohort.records.relations else "had a diagnosis recorded"
+        records = self.cohort.records
+        seen = "were covered" if "coverage" in records.relations else "had a diagnosis recorded"
+        claims = f"{in_a_list(study.settings)} claims" if any(records.settings) else "claims"
         cohort = (
-            f"We derived a claims-based frailty index by the method of Segal et al. (Med Care 2017;55:716-22), on "
+            "We derived a claims-based frailty index by the method of Segal et al. (Med Care 2017;55:716-22), on "
             f"{size_in_words(self.cohort.flow[-1])}, of which {rows.label.sum():,} ({rows.label.mean():.1%}) showed "
-            "frailty by "
-            f"{standard}. People were included if they {'were ' * (covered == 'covered')}{covered} during the "
-            f"{study.window_days:,} days that ended the "
-            f"day before the assessment. The {len(self.features.names):,} candidates were "
+            f"frailty by {standard}. People were included if they {seen} during the {study.window_days:,} days that "
+            f"ended the day before the assessment. The {len(self.features.names):,} candidates were "
             f"{in_a_list(['age', 'sex', *['white race'] * study.race])}, and those of Segal's conditions and of "
-            f"{self.candidates.kind} that appeared in the {in_a_list(study.settings)} claims of that window for "
-            "at least "
+            f"{self.candidates.kind} that appeared in the {claims} of that window for at least "
             f"{counted(study.min_holders, 'assessment')}."
         )
         if study.candidates is None and self.systems - {"icd9cm"}:

@@ -1,5 +1,6 @@
 """Why each person has their score: the features that moved it most, with their dated evidence."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -25,6 +26,7 @@ from geras.text.lexicon import of_terms
 from geras.text.reader import Reader
 
 TOP = 10
+_ACRONYMS = r"\b(bmi|i?adl|mmse|moca|slums|sppb|sarc f|tsh|ace|nsaid|ssri)\b"
 _FROM_NOTES = (kinds.FINDING, kinds.TERM, kinds.WORDS)
 _UNAFFIRMED = "Not affirmed of this person in any note."
 
@@ -114,6 +116,7 @@ def in_words(name: str) -> str:
     kind, thing = kind_of(name), thing_of(name).replace("_", " ")
     if kind in (kinds.TERM, kinds.WORDS):
         return f"\u201c{thing}\u201d in a note"
+    thing = re.sub(_ACRONYMS, lambda found: found[0].upper(), thing)
     ends = {kinds.FINDING: " in a note", kinds.UNMEASURED: " not measured", kinds.LEVEL: ", against its range"}
     return capital(thing) + ends.get(kind, "")
 

@@ -37,6 +37,7 @@ class Detection(Study):
     NAME: ClassVar[str] = "detection"
     ABOUT: ClassVar[str] = "Detect sarcopenia, or any label, from records and notes (Luo et al., 2024)."
     USUAL: ClassVar[dict[str, str]] = {"data": "data", "labels": "labels.csv"}
+    UNUSED: ClassVar[Sequence[str]] = ("cohort", "outcome_dates")
 
     folds: int = setting(int, 5, "Folds of nested cross-validation. A person's rows share one.", within=(3, 10))
     labels: Any = setting(
@@ -96,11 +97,6 @@ class Detection(Study):
 
     def problems(self) -> Sequence[str]:
         found, bands = list(super().problems()), find_measured(self.definition).band_names
-        found += [
-            f'"{key}" has no part in this study: the labels say who and what.'
-            for key in ("cohort", "outcome_dates")
-            if getattr(self, key) is not None
-        ]
         if self.stage and self.stage.lower() not in bands[1:]:
             found.append(f'"stage" must be a band of {self.definition}: {", ".join(bands[1:])}.')
         found += [f'"{key}" must list at least one.' for key in ("approaches", "learners") if not getattr(self, key)]

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from geras.cohorts.cohort import Cohort
+from geras.cohorts.tables import UNTOLD
 from geras.errors import counted
 from geras.instruments.measured import find_measured
 from geras.models.contest import Rows
@@ -66,7 +67,7 @@ class Detected:
         found = prediction.accuracy(evaluation.labelled, evaluation.fitted.flagged, study.prevalence)
         finding = [
             first_finding(evaluation),
-            f"At its threshold it flagged {found['flagged']:.0%} of people, with a sensitivity of "
+            f"At its threshold it flagged {found['flagged']:.0%} of {evaluation.unit}, with a sensitivity of "
             f"{found['sensitivity']:.0%} "
             f"and a specificity of {found['specificity']:.0%}.",
             f"It was {evaluation.against(WITH_CARE)} age, sex and the amount of care.",
@@ -142,6 +143,13 @@ class Detected:
                 f"The experts may have seen a ranking made on {(~self.comparison.judged).sum():,} of the rows, so "
                 "every figure "
                 'is from the others. If they chose without it, set "terms_chosen_blind".'
+            )
+        first, second, *_ = *self.cohort.flow, self.cohort.flow[0]
+        if second.words == UNTOLD and first.rows - second.rows > 0.1 * first.rows:
+            found.append(
+                f"{first.rows - second.rows:,} of {first.rows:,} assessments lacked a test that could have changed the "
+                "label, and were left out. "
+                "One abnormal test can be enough for a case, so cases may be commoner here than among everyone tested."
             )
         if lacking := [APPROACHES[a].lower() for a in study.approaches if a not in self.comparison.contest.approaches]:
             why = "The data give them no features of their own" if "notes" in self.rows else "There are no notes"

@@ -25,7 +25,7 @@ from geras.studies.note_frailty.settings import NoteFrailty
 from geras.studies.study import Run
 from geras.studies.validity import weights_of
 
-TOPICS, WITH_TOPICS, WITHOUT_TOPICS = "frailty topics", "With frailty topics", "The same, without topics"
+TOPICS, WITH_TOPICS, WITHOUT_TOPICS = "frailty topics", "With frailty topics", "Without frailty topics"
 RANGES = {"0": 0, "1 to 3": 1, "4 to 10": 4, "11 to 24": 11, "25 or more": 25}
 _POOLED_FROM, _CONTROLS_IN_A_POOL = 25, 10
 
@@ -94,7 +94,8 @@ class Association:
         """Every term of the adjusted model."""
         try:
             fit = self._fit(frailty, self.adjusters)
-            fit.coefficient(TOPICS)
+            if TOPICS not in fit.coefficients:
+                raise NotEstimableError("the same for everyone")
         except NotEstimableError as problem:
             return pd.DataFrame([{"term": called, "coefficient": np.nan, "coefficient_problem": str(problem)}])
         return pd.DataFrame(

@@ -30,8 +30,8 @@ _COLUMNS = {
     "words": keyed.word,
 }
 _START_AGAIN = (
-    'Remove "marks" from the study file and run it, to get a new sheet to mark. Or set model, under [topics], to '
-    "the folder of the topics that were marked."
+    "To go on with the topics that were marked, set model, under [topics], to the topics_ folder that has the code of "
+    'their sheet. To mark these, remove "marks" from the study file and use the new sheet.'
 )
 
 
@@ -74,7 +74,9 @@ def suggested(top_words: Sequence[Sequence[str]]) -> Marks:
 
 
 def sheet_to_mark(model: TopicModel, folder: Path) -> Path:
-    """It is named for its model, and shows no outcome."""
+    """It shows no outcome. It and a copy of its model are named alike, and no later run removes them."""
+    if not (copy := folder / f"topics_{model.identity[:6]}").exists():
+        model.save(copy)
     words = [" ".join(top) for top in model.top_words()]
     sheet = pd.DataFrame({"topic": range(len(words)), "frailty": "", "name": "", "words": words})
     return outputs.write_once(folder / f"topics_to_mark_{model.identity[:6]}.csv", sheet)
@@ -98,8 +100,9 @@ def read_marks(given: Sequence[Any], records: Records) -> pd.DataFrame:
             raise GerasError(f'{table.name} marks no topic. Write yes or no under "frailty".')
         if rows.reviewer.nunique() > 1 and rows.reviewer[rows.frailty.notna()].isna().any():
             raise GerasError(f"{table.name} has a mark without a reviewer. Fill it in.")
-        is_agreed = Path(table.name).stem.lower() == SETTLING
-        unnamed = next(iter(rows.reviewer.dropna()), SETTLING if is_agreed else f"reviewer {number}")
+        stems = [Path(other).stem.lower() if isinstance(other, Path) else "" for other in given]
+        named = stems[number - 1] if stems.count(stems[number - 1]) == 1 else ""
+        unnamed = next(iter(rows.reviewer.dropna()), named or f"reviewer {number}")
         tables.append(rows.assign(reviewer=rows.reviewer.astype(object).fillna(unnamed)))
     marks = pd.concat(tables, ignore_index=True).astype({"topic": int, "frailty": "boolean"})
     if marks.reviewer.nunique() > MAX_REVIEWERS:

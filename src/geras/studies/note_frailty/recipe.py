@@ -8,8 +8,8 @@ import pyarrow as pa
 from geras import progress
 from geras.cohorts import episodes
 from geras.cohorts.cohort import Cohort
-from geras.cohorts.follow_up import ADMISSION, DEATH, FollowUp
-from geras.cohorts.tables import own_cohort, own_outcomes, with_covariates
+from geras.cohorts.follow_up import ADMISSION, DEATH, RECORDED, FollowUp
+from geras.cohorts.tables import own_cohort, with_covariates, with_own_outcomes
 from geras.errors import GerasError
 from geras.features.claims import with_visits
 from geras.features.topics import fitted_topics, topics_present, with_notes
@@ -36,7 +36,7 @@ from geras.topics.summary import survey
 
 
 def run(study: NoteFrailty, run: Run) -> Findings:
-    records = run.records
+    records, own = with_own_outcomes(run.records, study.outcome_dates, study.date_format)
     given_marks = marking.read_marks(study.marks, records) if study.marks else None
     codes = _codes(study, records)
     scored, notes = with_notes(_starting(study, records, codes), study.window_days)
@@ -46,7 +46,7 @@ def run(study: NoteFrailty, run: Run) -> Findings:
     cohort = with_covariates(
         _with_charlson(with_visits(scored, study.window_days), study), study.covariates, study.date_format
     )
-    follow_up = FollowUp(cohort, study.horizon_days, own_outcomes(study.outcome_dates, records, study.date_format))
+    follow_up = FollowUp(cohort, study.horizon_days, own)
     cohort = follow_up.within_reach()
     rows = cohort.frame()
     rows["charlson"] = rows["score: charlson"].fillna(0).astype(int)
@@ -124,7 +124,10 @@ def _outcome(study: NoteFrailty, follow_up: FollowUp, codes: CodeLists) -> tuple
     else:
         outcome = follow_up.outcome(DEATH)
     words = " or ".join(shown.values())
-    return outcome, words, [f"The data hold no {lacking}, so the outcome is {words} alone."] * bool(lacking)
+    cautions = [f"The data hold no {lacking}, so the outcome is {words} alone."] * bool(lacking)
+    if unused := [name for name in follow_up.names() if name not in RECORDED]:
+        cautions.append(f"This study's outcome is {words}, so {in_a_list(unused)} in your table went unused.")
+    return outcome, words, cautions
 
 
 def _topics(study: NoteFrailty, run: Run, notes: Notes, people: "pd.Series[str]", outcome: pd.DataFrame) -> TopicModel:

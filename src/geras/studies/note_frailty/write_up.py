@@ -67,6 +67,8 @@ class Counted:
                 f"For the {share:.0%} of people with {study.cut_off} or more, the odds ratio was "
                 f"{cell(found, 'frail_odds_ratio', '2')}."
             )
+        elif association.counts.max() < study.cut_off:
+            finding.append(f"No one had as many as {study.cut_off}.")
         if judged:
             finding.append(
                 f"In predicting the outcome, a model with the topics was {judged.against(WITHOUT_TOPICS)} one without."
