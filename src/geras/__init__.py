@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from geras.api.mentions import mentions_to_file as mentions_to_file
     from geras.api.reading import check as check
     from geras.api.reading import load as load
+    from geras.api.review import review_from_sheet as review_from_sheet
+    from geras.api.review import review_to_sheet as review_to_sheet
+    from geras.api.review import serve_review as serve_review
     from geras.api.scoring import explain as explain
     from geras.api.scoring import score as score
     from geras.api.scoring import score_to_file as score_to_file
@@ -33,6 +36,7 @@ _HOMES = {
     "api.demo": ("demo",),
     "api.mentions": ("mentions", "mentions_to_file"),
     "api.reading": ("check", "load"),
+    "api.review": ("review_from_sheet", "review_to_sheet", "serve_review"),
     "api.scoring": ("explain", "score", "score_to_file"),
     "api.studies": ("Results", "init", "run"),
     "api.topics": ("apply_topics", "apply_topics_to_file", "fit_topics"),

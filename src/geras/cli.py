@@ -56,6 +56,8 @@ def program() -> NoReturn:
 def _run(command: str, options: dict[str, Any]) -> str:
     from geras import progress
 
+    if command == "review":
+        return _review(**options)
     with progress.shown():
         if command == "topics":
             from geras.api import topics
@@ -82,6 +84,21 @@ def _run(command: str, options: dict[str, Any]) -> str:
             return scoring.explain_as_text(**options)
         summary = scoring.score_to_file(**options)
         return f"{summary}\n\nWrote {' and '.join(filter(None, [options['output'], options['report']]))}."
+
+
+def _review(
+    folder: str, port: int, browser: bool, to_sheet: str, from_sheet: str, reviewer: str, adjudicate: bool
+) -> str:
+    from geras.api import review
+
+    if to_sheet:
+        return review.review_to_sheet(folder, to_sheet, reviewer, adjudicate)
+    if from_sheet:
+        return review.review_from_sheet(folder, from_sheet, reviewer)
+    if reviewer or adjudicate:
+        raise GerasError("--reviewer and --adjudicate are for spreadsheets. The pages ask who is reviewing.")
+    review.serve_review(folder, port, browser)
+    return "Stopped. The answers are saved: run the study again to take them up."
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -119,6 +136,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("study", metavar="study.toml", help="the study file, such as `geras init` writes")
     run.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder for the results")
     _add_room_options(run)
+    _review_command(commands)
     for added in (demo, run):
         _add_threads(added)
     return parser
@@ -167,6 +185,19 @@ def _mentions_command(commands: Any) -> argparse.ArgumentParser:
     added.add_argument("--add-terms", metavar="FILE", help="a table of term and concept, added to the lexicon in use")
     _add_threads(added)
     return added
+
+
+def _review_command(commands: Any) -> None:
+    added = commands.add_parser("review", help="let clinicians review a study's topics, terms and charts")
+    added.add_argument("folder", metavar="DIR", help="the study's folder")
+    added.add_argument("--port", type=int, default=0, metavar="N", help="default: any that is free")
+    added.add_argument("--no-browser", dest="browser", action="store_false", help="only print the link")
+    sheets = added.add_argument_group("in a spreadsheet, where ports are forbidden")
+    either = sheets.add_mutually_exclusive_group()
+    either.add_argument("--to-sheet", metavar="FILE.xlsx", help="write the reviews to a workbook")
+    either.add_argument("--from-sheet", metavar="FILE", help="take the answers from one")
+    sheets.add_argument("--reviewer", metavar="NAME", help="whose sheet it is")
+    sheets.add_argument("--adjudicate", action="store_true", help="write only the disagreements, to be settled")
 
 
 def _add_scoring_options(parser: argparse.ArgumentParser) -> None:

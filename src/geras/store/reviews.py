@@ -113,6 +113,10 @@ class Reviews:
         query = "SELECT code, title FROM items WHERE kind = ? AND place IS NOT NULL ORDER BY place"
         return dict(self.file.rows(query, kind))
 
+    def kind_of(self, code: str) -> str | None:
+        """Of any item that was ever offered."""
+        return next((kind for (kind,) in self.file.rows("SELECT kind FROM items WHERE code = ?", code)), None)
+
     def content(self, code: str) -> dict[str, Any] | None:
         """A current item's `words`, `passages` and `entries`. An entry is a list, and they come by date."""
         for (packed,) in self.file.rows("SELECT packed FROM contents WHERE code = ?", code):
@@ -130,10 +134,11 @@ class Reviews:
         query = "SELECT code FROM items WHERE kind = ? AND key = ? AND place IS NOT NULL"
         if not (found := self.file.rows(query, kind, str(key))):
             raise GerasError(f"That answer is not to one of the {kind} under review.")
-        self.record(found[0][0], reviewer, answer, comment, simulated=simulated, who=who)
+        self.record(kind, found[0][0], reviewer, answer, comment, simulated=simulated, who=who)
 
     def record(
         self,
+        kind: str,
         code: str,
         reviewer: str,
         answer: str,
@@ -145,25 +150,30 @@ class Reviews:
     ) -> bool:
         """Answer the item that was shown under a code, current or not. False if that changes nothing.
 
-        What a sheet has said before is not taken again, since the reviewer may have thought better of it since.
+        A sheet's blank cells leave what stands. What it has said before is not taken again, since the reviewer may
+        have thought better of it since.
         """
         with self.together() as db:
-            if not (item := db.execute("SELECT kind FROM items WHERE code = ?", [code]).fetchone()):
+            if self.kind_of(code) != kind:
                 raise GerasError("That answer is not to an item of this study.")
-            if answer not in CHOICES[item[0]]:
-                raise GerasError(f"An answer about {item[0]} is one of: {', '.join(CHOICES[item[0]])}.")
-            reviewer, said = self.name(reviewer), (answer, _storable(comment).strip(), simulated)
-            query = (
-                "SELECT answer, comment, simulated, sheet FROM answers WHERE code = ? AND reviewer = ? ORDER BY number"
-            )
-            history = db.execute(query, [code, reviewer]).fetchall()
-            from_sheet = [row for row in history if sheet and row[3] == sheet]
-            if said in [row[:3] for row in history[-1:] + from_sheet[-1:]]:
+            reviewer, comment = self.name(reviewer), _storable(comment).strip()
+            query = "SELECT answer, comment, simulated, sheet FROM answers WHERE code = ? AND reviewer = ?"
+            history = db.execute(f"{query} ORDER BY number DESC", [code, reviewer]).fetchall()
+            if sheet and history:
+                for before in [row for row in history if row[3] == sheet][:1]:
+                    if answer in ("", before[0]) and comment in ("", before[1]):
+                        return False
+                answer, comment = answer or history[0][0], comment or history[0][1]
+            if answer not in CHOICES[kind]:
+                raise GerasError(f"An answer about {kind} is one of: {', '.join(CHOICES[kind])}.")
+            # A sheet that repeats an answer is noted too, or taking it again could undo a later one.
+            is_new = not history or history[0][:3] != (answer, comment, simulated)
+            if not (is_new or sheet):
                 return False
             at = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-            row = [code, reviewer, *said[:2], at, bool(simulated), who or reviewer, sheet]
+            row = [code, reviewer, answer, comment, at, bool(simulated), who or reviewer, sheet]
             db.execute("INSERT INTO answers VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
-        return True
+        return is_new
 
     def name(self, given: str) -> str:
         """A reviewer's name as it was first written, so that a capital letter does not make a second person."""
