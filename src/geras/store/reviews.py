@@ -117,6 +117,11 @@ class Reviews:
         """Of any item that was ever offered."""
         return next((kind for (kind,) in self.file.rows("SELECT kind FROM items WHERE code = ?", code)), None)
 
+    def keys(self, kind: str) -> list[str]:
+        """Of the current items, in the order of review."""
+        query = "SELECT key FROM items WHERE kind = ? AND place IS NOT NULL ORDER BY place"
+        return [key for (key,) in self.file.rows(query, kind)]
+
     def content(self, code: str) -> dict[str, Any] | None:
         """A current item's `words`, `passages` and `entries`. An entry is a list, and they come by date."""
         for (packed,) in self.file.rows("SELECT packed FROM contents WHERE code = ?", code):
