@@ -24,6 +24,12 @@ STUDIES = {
         "validate_by_site": True,
         "topics": {"topics": 50, "iterations": 300},
     },
+    "undiagnosed": {
+        "title": f"Undiagnosed dementia in {_SIMULATED}",
+        "condition": "dementia",
+        "folds": 5,
+        "topics": {"topics": 50, "iterations": 200, "sample": 5000},
+    },
     "detection": {
         "title": f"Sarcopenia in the records of {_SIMULATED}",
         "labels": "simulated/sarcopenia.csv",
@@ -55,8 +61,11 @@ def demo(folder: FilePath = "geras-demo", threads: int | None = None) -> str:
             path.write_bytes(text.encode())
 
     from geras.api.studies import run
+    from geras.simulate.reviewers import review_charts
 
     found = {path.stem: run(path, path.with_suffix(""), threads=threads) for path in files}
+    review_charts(home / "undiagnosed", home / "simulated" / "truth.csv")
+    found["undiagnosed"] = run(home / "undiagnosed.toml", home / "undiagnosed", threads=threads)
     lines = [f"{name}: {results.summary.partition(chr(10))[0]}\n" for name, results in found.items()]
     lines.append(f"{_REMARK} Open:")
     return "\n".join([*lines, *(str(results.report) for results in found.values())])

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import scipy.linalg  # noqa: F401  # Its BLAS must be loaded before its threads can be limited.
 from threadpoolctl import threadpool_limits
 
 from geras.api.reading import FilePath, ReadOptions, opened, plain_errors

@@ -73,8 +73,9 @@ class Cohort:
         if not engine.any(f"{self.relation} WHERE {leaves}"):
             return self
         gone = f"SELECT person_id, index_date, age, sex, race, {literal(reason)} AS reason FROM {self.relation}"
-        kept = engine.view(f"SELECT * FROM {self.relation} WHERE NOT {leaves}")
-        return replace(self, relation=kept, left_out=(*self.left_out, f"{gone} WHERE {leaves}"))._counted(reason)
+        kept = engine.table(f"SELECT * FROM {self.relation} WHERE NOT {leaves}")
+        gone += f' ANTI JOIN {kept} USING ("row")'
+        return replace(self, relation=kept, left_out=(*self.left_out, gone))._counted(reason)
 
     def _counted(self, words: str) -> "Cohort":
         counts = self.records.engine.rows(f"SELECT count(*), count(DISTINCT person_id) FROM {self.relation}")[0]
@@ -119,6 +120,11 @@ class Cohort:
     def first_of_each(self) -> str:
         """The condition for a person's earliest row."""
         return f'"row" IN (SELECT min("row") FROM {self.relation} GROUP BY person_id)'
+
+    def earlier(self, days: int) -> "Cohort":
+        """The same rows, with their index dates moved back."""
+        moved = f"SELECT * REPLACE (index_date - {days} AS index_date) FROM {self.relation}"
+        return replace(self, relation=self.records.engine.view(moved))
 
     def before_index(self, relation: str, days: int) -> str:
         """A join of dated rows `e` to the cohort `c`, for the days that end the day before the index date."""

@@ -28,9 +28,14 @@ def _rules() -> dict[str, Any]:
 
 def block_of(system: str, code: str) -> str | None:
     """An ICD-9 code takes the block of its ICD-10 equivalent. Transport accidents are one block."""
+    return _block(category) if (category := category_of(system, code)) else None
+
+
+def category_of(system: str, code: str) -> str:
+    """The three characters of ICD-10 under which a diagnosis falls, or nothing."""
     if system == "icd9cm":
         code = next(filter(None, (_equivalents().get(code[:length]) for length in (5, 4, 3))), "")
-    return _block(code[:3]) if code else None
+    return code[:3]
 
 
 @cache
@@ -92,6 +97,8 @@ def read_drug_classes(given: Any, records: Records) -> dict[str, list[str]]:
 
     def ndc(cleaning: Cleaning, name: str) -> str:
         code = code_as_text(cleaning, name)
+        if cleaning.any_row(short := f"NOT contains({code}, '-') AND length({code}) NOT IN (9, 11)"):
+            cleaning.stop(short, name, "an NDC without 9 or 11 digits", "Keep its leading zeros, or its hyphens.")
         padded = f"lpad(split_part({code}, '-', 1), 5, '0') || lpad(split_part({code}, '-', 2), 4, '0')"
         return f"CASE WHEN contains({code}, '-') THEN {padded} ELSE left({code}, 9) END"
 

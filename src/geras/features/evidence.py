@@ -3,13 +3,13 @@
 Its columns are `row`, the feature's `name`, its `value`, and the `date` and words (`evidence`) of the latest record.
 """
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from geras.cohorts.cohort import Cohort
 from geras.errors import counted
@@ -18,6 +18,7 @@ from geras.parallel import in_parallel
 from geras.records.sql import is_in
 from geras.records.systems import DIAGNOSES, dotted
 from geras.sources.notes import Notes
+from geras.text.lexicon import built_in, of_terms
 from geras.text.reader import Reader
 
 COLUMNS = ["row", "name", "value", "date", "evidence"]
@@ -78,31 +79,56 @@ def latest_results(cohort: Cohort, days: int) -> pd.DataFrame:
     return found.assign(evidence=found.value.map("{:g}".format).astype(str) + " " + found.unit.astype(str))
 
 
-def mentioned(notes: Notes, reader: Reader, threads: int, doing: str) -> pd.DataFrame:
-    """Each concept's latest mention that is `affirmed` (present in the patient), and its latest that is not."""
+def findings(notes: Notes, threads: int) -> pd.DataFrame:
+    """The latest mention of each concept of the lexicon that is present in the patient."""
+    found = _mentioned(notes, [Reader(built_in())], threads, "Reading the findings in the notes")
+    return found[found.affirmed]
 
+
+def phrases(notes: Notes, names: Mapping[str, str], threads: int) -> pd.DataFrame:
+    """The latest use of each phrase, under its name, and whether it is ever `affirmed`.
+
+    A bare phrase may mean anything, so its sentence is evidence only if nothing there is negated or about someone else.
+    """
+    layers: list[tuple[set[str], dict[str, str]]] = []
+    for phrase, name in sorted(
+        names.items()
+    ):  # A reader takes one of two that overlap, so those go to different readers.
+        words = set(re.findall(r"[^\W_]+", phrase))
+        if not (layer := next((layer for layer in layers if not layer[0] & words), None)):
+            layers.append(layer := (set(), {}))
+        layer[0].update(words)
+        layer[1][phrase] = name
+    found = _mentioned(notes, [Reader(of_terms(terms)) for _, terms in layers], threads, "Finding phrases in the notes")
+    return found.assign(value=1.0, evidence=found.evidence.where(found.affirmed & found.plain, ""))
+
+
+def _mentioned(notes: Notes, readers: Sequence[Reader], threads: int, doing: str) -> pd.DataFrame:
     def latest(batch: pa.RecordBatch) -> pd.DataFrame:
-        found = reader.mentions(batch["text"])
-        affirmed = pc.and_(pc.equal(found["status"], "present"), pc.equal(found["subject"], "patient"))
-        rows = found.append_column("affirmed", affirmed).to_pandas().rename(columns={"concept": "name"})
-        rows = rows.assign(
-            row=batch["row"].to_numpy()[rows.note], date=batch["date"].to_numpy(False)[rows.note], evidence=""
+        found = pa.concat_tables(reader.mentions(batch["text"]) for reader in readers).to_pandas()
+        texts, blanked = batch["text"].to_pylist(), readers[0].affirmed_text(batch["text"]).to_pylist()
+        sentences = zip(found.note, map(slice, found.sentence_start, found.sentence_end), strict=True)
+        found = found.rename(columns={"concept": "name"}).assign(
+            affirmed=(found.status == "present") & (found.subject == "patient"),
+            plain=np.array([texts[note][sentence] == blanked[note][sentence] for note, sentence in sentences], bool),
+            **{name: batch[name].to_numpy(False)[found.note] for name in ("row", "date", "order")},
         )
-        rows["order"] = batch["order"].to_numpy()[rows.note]
-        rows, texts = _latest(rows), batch["text"].to_pylist()
-        return rows.assign(evidence=[_snippet(texts[row.note], row) for row in rows.itertuples()])[
-            [*COLUMNS, "affirmed", "order", "start"]
-        ]
+        found = _latest(found)
+        found["evidence"] = [_snippet(texts[row.note], row) for row in found.itertuples()]
+        return found[[*COLUMNS, "affirmed", "plain", "order", "start"]]
 
     batches = notes.batches(doing, key='"row", date, hash(text) AS "order"')
-    found = [part for part in in_parallel(latest, batches, threads) if len(part)]
-    return _latest(pd.concat(found)) if found else pd.DataFrame(columns=COLUMNS).assign(affirmed=np.zeros(0, bool))
+    if found := [part for part in in_parallel(latest, batches, threads) if len(part)]:
+        return _latest(pd.concat(found))
+    return pd.DataFrame(columns=[*COLUMNS, "affirmed", "plain"]).astype({"affirmed": bool, "plain": bool})
 
 
 def _latest(mentions: pd.DataFrame) -> pd.DataFrame:
-    """One with a value comes before any without."""
-    ordered = mentions.assign(valued=mentions.value.notna()).sort_values(["valued", "date", "order", "start"])
-    return ordered.drop_duplicates(["row", "name", "affirmed"], keep="last").drop(columns="valued")
+    """For each row and name, the latest of the best kind: affirmed, with a value, and in a plain sentence."""
+    valued = mentions.value.notna()
+    ordered = mentions.assign(valued=valued, bare=mentions.plain | valued)
+    ordered = ordered.sort_values(["affirmed", "valued", "bare", "date", "order", "start"])
+    return ordered.drop_duplicates(["row", "name"], keep="last").drop(columns=["valued", "bare"])
 
 
 def _snippet(text: str, mention: Any) -> str:

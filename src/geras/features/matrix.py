@@ -25,15 +25,24 @@ class Features:
         """1 wherever a cohort's `row` is paired with a `column`, however often. Other rows are passed over."""
         places = rows.get_indexer(row)
         pairs = (places[places >= 0], column[places >= 0])
-        counts = sparse.csr_array((np.ones(len(pairs[0])), pairs), shape=(len(rows), len(names)))
+        counts = sparse.csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape=(len(rows), len(names)))
         return cls(counts.sign(), rows, list(names))
 
     def beside(self, other: "Features") -> "Features":
         assert self.rows.equals(other.rows)
         return Features(sparse.hstack([self.matrix, other.matrix], "csr"), self.rows, self.names + other.names)
 
+    def either(self, other: "Features") -> "Features":
+        return Features(self.matrix.maximum(other.matrix), self.rows, self.names)
+
     def only(self, names: Sequence[str]) -> "Features":
-        return Features(self.matrix[:, pd.Index(self.names).get_indexer(names)], self.rows, list(names))
+        """A name that is not here has a column of zeros."""
+        places = pd.Index(self.names).get_indexer(names)
+        found = np.flatnonzero(places >= 0)
+        picks = sparse.csr_array(
+            (np.ones(len(found), np.float32), (places[found], found)), (len(self.names), len(names))
+        )
+        return Features(self.matrix @ picks, self.rows, list(names))
 
     def holders(self) -> "pd.Series[int]":
         """How many rows have each feature."""

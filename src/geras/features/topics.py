@@ -1,7 +1,7 @@
 """Stable topics fitted on a cohort's notes, and which of them each person's notes hold."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from geras.cohorts.cohort import Cohort
@@ -73,36 +74,50 @@ def topics_present(
     A topic is struck from a note if some of its top words there are negated or about someone else, and it is no
     longer present once all such words are blanked.
     """
-    engine, topics, reader = notes.records.engine, len(model.sizes), Reader(built_in())
-    parts = math.ceil(engine.count(notes.relation) / _NOTES_IN_A_STEP)
-    top_words = model.top_word_counter()
+    reader, top_words = Reader(built_in()), model.top_word_counter()
 
-    def pairs_in(batch: Any) -> list[Any]:
-        present, affirmed = model.present(batch["text"]), reader.affirmed_text(batch["text"])
-        doubted = present.multiply(top_words(batch["text"]) > top_words(affirmed)) > 0
+    def in_notes(texts: pa.Array) -> Any:
+        present, affirmed = model.present(texts) > 0, reader.affirmed_text(texts)
+        doubted = present.multiply(top_words(texts) > top_words(affirmed)) > 0
         again = np.flatnonzero(np.diff(doubted.indptr))
-        kept = sparse.eye_array(len(batch), format="csc")[:, again] @ model.present(affirmed.take(again))
-        found = ((present > 0).tocoo(), ((present > 0) > (doubted > (kept > 0))).tocoo())
-        return [np.unique(batch["row"].to_numpy()[some.row] * topics + some.col) for some in found]
+        kept = sparse.eye_array(len(texts), format="csc")[:, again] @ model.present(affirmed.take(again))
+        return sparse.hstack([present, present > (doubted > (kept > 0))])
+
+    names = [str(number) for number in range(len(model.sizes))]
+    key = (model.identity, model.options.present_from, reader.lexicon.identity)
+    both = in_any_note(notes, rows, names * 2, in_notes, key, threads, steps).matrix
+    return Features(both[:, : len(names)], rows, names), Features(both[:, len(names) :], rows, names)
+
+
+def in_any_note(
+    notes: Notes,
+    rows: pd.Index,
+    names: list[str],
+    read: Callable[[pa.Array], Any],
+    key: Any,
+    threads: int,
+    steps: Steps,
+) -> Features:
+    """What any of each row's notes hold. `read` gives sparse notes by names, and `key` changes when it does."""
+    engine = notes.records.engine
+    parts = math.ceil(engine.count(notes.relation) / _NOTES_IN_A_STEP)
+
+    def pairs_in(batch: Any) -> Any:
+        note, column = read(batch["text"]).nonzero()
+        return np.unique(batch["row"].to_numpy()[note] * len(names) + column)
 
     def compute(batches: Iterable[Any]) -> dict[str, Any]:
-        pairs = zip([np.zeros(0, int)] * 2, *in_parallel(pairs_in, batches, threads), strict=True)
-        return {name: np.unique(np.concatenate(some)) for name, some in zip(("any", "affirmed"), pairs, strict=True)}
+        return {"pairs": np.unique(np.concatenate([np.zeros(0, int), *in_parallel(pairs_in, batches, threads)]))}
 
-    found = []
+    found = Features.present(rows, names, *np.zeros((2, 0), int))
     for number in range(parts):
         part = replace(notes, relation=engine.view(f'SELECT * FROM {notes.relation} WHERE "row" % {parts} = {number}'))
-        batches = part.batches(f"Finding topics in the notes, part {number + 1} of {parts},", key='"row"')
-        key = fingerprint(
-            model.identity, model.options.present_from, reader.lexicon.identity, _content(part, '"row", text')
+        batches = part.batches(f"Reading the notes, part {number + 1} of {parts},", key='"row"')
+        pairs = steps.arrays(
+            "presence", fingerprint(key, names, _content(part, '"row", text')), partial(compute, batches)
         )
-        found.append(steps.arrays("presence", key, partial(compute, batches)))
-    names = [str(number) for number in range(topics)]
-    anywhere, affirmed = (
-        Features.present(rows, names, *np.divmod(np.concatenate([part[kind] for part in found]), topics))
-        for kind in ("any", "affirmed")
-    )
-    return anywhere, affirmed
+        found = found.either(Features.present(rows, names, *np.divmod(pairs["pairs"], len(names))))
+    return found
 
 
 def _content(notes: Notes, columns: str) -> tuple[int, int]:

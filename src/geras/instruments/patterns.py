@@ -4,6 +4,7 @@
 I50*          every code that begins so
 E1050-E1093   every code of that length from the first to the last
 001*-009*     every code that begins with one of those
+donepezil     every drug's name that has these words
 """
 
 import re
@@ -59,6 +60,9 @@ class CodeIndex:
     def _places(self, system: str, pattern: str) -> Iterable[int]:
         first, _, last = pattern.partition("-")
         start, end = self._spans[system]
+        if system == "drug" and pattern != "*":
+            name = re.compile(rf"(?<![^\W\d_]){re.escape(pattern)}(?![^\W\d_])")
+            return (place for place in range(start, end) if name.search(self.codes[place]))
         start = bisect_left(self.codes, first.rstrip("*"), start, end)
         if first.endswith("*"):
             return range(start, bisect_left(self.codes, (last or first)[:-1] + _AFTER_ALL, start, end))

@@ -25,7 +25,7 @@ _PATH_RATIO, _PATH_LENGTH = 0.8, 60
 _PATIENCE_STEPS, _PATIENCE_TERMS = 5, 25
 
 
-class _LinearModel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+class LinearModel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """After `fit`: `coef_` and `intercept_` in the features' own units, and Youden's `threshold_`."""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -34,11 +34,16 @@ class _LinearModel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, is_case = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:
             raise GerasError(f"The labels must have two classes, and have {len(self.classes_)}.")
-        columns, labelled = Columns(X), Labelled.of(is_case, groups, sample_weight)
+        labelled, self.coef_ = Labelled.of(is_case, groups, sample_weight), np.zeros(X.shape[1])
+        columns = Columns(X[:, used := self._narrowed(X, labelled)])
         coefficients, chances = self._search(columns, labelled)
-        self.intercept_, self.coef_ = columns.in_units(coefficients)
+        self.intercept_, self.coef_[used] = columns.in_units(coefficients)
         self.threshold_ = youden(labelled, chances)
         return self
+
+    def _narrowed(self, X: Any, labelled: Labelled) -> Any:
+        """The columns that the search may use."""
+        return slice(None)
 
     def _search(self, columns: Columns, labelled: Labelled) -> tuple[Floats, Floats]:
         """The coefficients, and the chances from which to choose a threshold."""
@@ -57,7 +62,7 @@ class _LinearModel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.classes_[is_case.astype(int)]
 
 
-class Logistic(_LinearModel):
+class Logistic(LinearModel):
     """Unpenalised. A feature that separates the classes has no finite coefficient, and is left out."""
 
     def _search(self, columns: Columns, labelled: Labelled) -> tuple[Floats, Floats]:
@@ -66,7 +71,7 @@ class Logistic(_LinearModel):
         return solver.coefficients, solver.chances
 
 
-class Stepwise(_LinearModel):
+class Stepwise(LinearModel):
     """Selection by AIC: `forward` by score tests from no features, or `backward` by Wald tests from all."""
 
     def __init__(self, direction: str = "forward") -> None:
@@ -136,7 +141,7 @@ def _backward(solver: Solver, chosen: NDArray[np.bool_]) -> None:
             return
 
 
-class AdaptiveLasso(_LinearModel):
+class AdaptiveLasso(LinearModel):
     """Zou's adaptive lasso, with the penalty that gives the best cross-validated AUC.
 
     Each feature is penalised in inverse proportion to its coefficient in a ridge fit. `unpenalised` lists the

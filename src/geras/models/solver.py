@@ -16,6 +16,7 @@ from scipy.special import expit, logit
 from geras.stats.estimates import Floats, NotEstimableError
 
 _MOST_STEPS = 300
+_DENSE_FROM = 0.06  # The share of entries from which a dense product is the quicker.
 
 
 class Columns:
@@ -72,12 +73,17 @@ class Solver:
 
     def hessian(self) -> Floats:
         by_row = self.columns.by_row
-        spread = np.repeat(self.weights * self.chances * (1 - self.chances), np.diff(by_row.indptr))
+        spread = np.repeat(np.sqrt(self.weights * self.chances * (1 - self.chances)), np.diff(by_row.indptr))
         weighted = sparse.csr_array((by_row.data * spread, by_row.indices, by_row.indptr), by_row.shape)
-        self._hessian = hessian = np.asarray((self.columns.by_column @ weighted).toarray())
+        if by_row.nnz < _DENSE_FROM * np.prod(by_row.shape):
+            hessian = np.asarray((weighted.T.tocsr() @ weighted).toarray())
+        else:
+            blocks = (weighted[first : first + 4096].toarray() for first in range(0, by_row.shape[0], 4096))
+            hessian = np.asarray(sum(block.T @ block for block in blocks))
+        self._hessian = hessian
         return hessian
 
-    def solve(self, lasso: Floats, ridge: float = 0.0, tolerance: float = 1e-6, bound: float = np.inf) -> bool:
+    def solve(self, lasso: Floats, ridge: float | Floats = 0.0, tolerance: float = 1e-6, bound: float = np.inf) -> bool:
         """Minimise the negative log-likelihood plus penalties. An infinite `lasso` keeps a column out.
 
         The `tolerance` is on the gain that another step would bring. Returns False if a coefficient passes the `bound`.
@@ -102,7 +108,8 @@ class Solver:
             # Try the whole step, with any coefficient that would change sign stopped at zero; then less of it.
             crossing = (start + step) * signs < 0
             first_crossing = np.min(-start[crossing] / step[crossing], initial=1) * (1 + 1e-12)
-            for length in (1, *(min(0.5, first_crossing) / 2**n for n in range(30))):
+            shorter = (length for length in (0.5, 0.25, 0.1) if length > first_crossing)
+            for length in (1, *shorter, *(min(0.5, first_crossing) / 2**n for n in range(30))):
                 moved = start + length * step
                 self.move_to(np.where(moved * signs < 0, 0, moved))
                 if objective() < before + 1e-12 * abs(before):

@@ -89,6 +89,7 @@ def calibration_panels(figure: Any, panels: Mapping[str, Mapping[str, pd.DataFra
     for axes, (title, curves) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         calibration(axes, curves)
         axes.set_title(title)
+        axes.legend(loc="upper left")
 
 
 def elbow(figure: Any, scores: Any, kept: int) -> None:
@@ -192,6 +193,23 @@ def risk_curves(figure: Any, panels: Mapping[str, Mapping[str, pd.DataFrame]]) -
                 band = (curve.day / 365.25, 100 * curve.low, 100 * curve.high)
                 axes.fill_between(*band, step="post", color=look["color"], alpha=0.15, linewidth=0)
         axes.set(title=title, xlabel="Years from the index date", ylabel="Per cent so far", xlim=0, ylim=0)
+        axes.legend(loc="upper left")
+
+
+def histograms(figure: Any, scores: Mapping[str, Any]) -> None:
+    axes, edges = figure.subplots(), np.linspace(0, 1, 21)
+    shares = [np.full(len(values), 100 / len(values)) for values in scores.values()]
+    axes.hist(list(scores.values()), edges, weights=shares, label=list(scores), color=COLOURS[1 : 1 + len(scores)])
+    axes.set(xlabel="Score", ylabel="Per cent of the group", xlim=(0, 1))
+    axes.legend(loc="upper right")
+
+
+def rates_and_lines(figure: Any, panels: Mapping[str, tuple[pd.DataFrame, float]]) -> None:
+    """Each panel has a table of `midpoint` and `rate`, and the slope of its line through the origin."""
+    for axes, (title, (bins, slope)) in zip(figure.subplots(1, len(panels), sharey=True), panels.items(), strict=True):
+        axes.plot(bins.midpoint, bins.rate, linestyle="", **_series(0))
+        axes.plot([0, 1], [0, slope], color=COLOURS[1], linewidth=1, label=f"Slope {slope:.3f}")
+        axes.set(title=title, xlabel="Score", ylabel="Share found to have it", xlim=(0, 1), ylim=(-0.03, 1.03))
         axes.legend(loc="upper left")
 
 

@@ -44,7 +44,7 @@ class Explained:
         return spans, {name: scale * (value - low) for name, value in marks.items()}
 
 
-def write_pages(title: str, people: Sequence[Explained], folder: Path) -> None:
+def write_pages(title: str, people: Sequence[Explained], scored: int, folder: Path) -> None:
     if not people:
         return
     (folder := folder / PEOPLE).mkdir()
@@ -52,5 +52,5 @@ def write_pages(title: str, people: Sequence[Explained], folder: Path) -> None:
     rank = 0
     with progress.step("Writing each person's page", lambda: rank / len(people)):
         for rank, person in enumerate(people, 1):
-            page = render_page("person.html", title=title, person=person, rank=rank, last=len(people))
+            page = render_page("person.html", title=title, person=person, rank=rank, last=len(people), scored=scored)
             (folder / f"{rank}.html").write_text(page, encoding="utf-8")

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from geras.errors import GerasError
@@ -14,7 +15,7 @@ from geras.sources.mapping import Slot
 
 
 def read_code_table(given: Any, records: Records) -> dict[str, dict[str, list[str]]]:
-    """Patterns by category and system. A diagnosis stands for every code below it too."""
+    """Patterns by category and system. A diagnosis, or a product's NDC, stands for every code below it too."""
     columns = {"system": coded, "code": code_as_text, "category": text}
     table = read_table(given, "codes", records.engine, columns, ["system", "code"])
     records.paths += table.paths
@@ -26,8 +27,21 @@ def read_code_table(given: Any, records: Records) -> dict[str, dict[str, list[st
         code = normal_code(system, re.sub(r"(?<=[0-9.])x+$|(?<=\.)X+$", "", written))
         if system in SHAPES and not has_shape(system, code):
             raise GerasError(f'{table.name}: "{written[:12]}" is not a code of {system}. Write one code in each row.')
-        lists[name][system].append(code + "*" * (system in DIAGNOSES or written.endswith("*")))
+        if system == "ndc" and code.count("-") == 1:
+            code = "".join(part.zfill(width) for part, width in zip(code.split("-"), (5, 4), strict=True))
+        is_prefix = (
+            system in DIAGNOSES or (system != "drug" and written.endswith("*")) or (system == "ndc" and len(code) == 9)
+        )
+        lists[name][system].append(code + "*" * is_prefix)
     return {name: dict(by_system) for name, by_system in lists.items()}
+
+
+def united(lists: Iterable[Mapping[str, Sequence[str]]]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for codes in lists:
+        for system, patterns in codes.items():
+            found.setdefault(system, []).extend(patterns)
+    return found
 
 
 def code_as_text(cleaning: Cleaning, name: str) -> str:

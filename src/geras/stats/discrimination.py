@@ -62,7 +62,7 @@ def _placements(labelled: Labelled, scores: ArrayLike) -> tuple[float, Floats]:
     """The AUC, and by how much each row's share of rightly ordered pairs departs from it."""
     _, places, cases, controls = _tallies(labelled, scores)
     beaten, beaten_by = np.cumsum(controls) - controls / 2, 1 - np.cumsum(cases) + cases / 2
-    value = float(cases @ beaten)
+    value = min(1.0, float(cases @ beaten))
     return value, np.where(labelled.is_case, beaten[places], beaten_by[places]) - value  # type: ignore[index]
 
 

@@ -15,6 +15,7 @@ from geras.report import figures
 from geras.report.findings import NOTHING, Figure, Row, Section, Table, capital
 
 MIN_IN_A_CLASS = 20
+PEOPLE_TO_SHOW_A_WORD = 10  # A rarer word in the notes may be a patient's name.
 
 
 def require_both_classes(cohort: Cohort, rows: pd.DataFrame, is_case: "pd.Series[bool]", cases: str) -> None:
@@ -41,36 +42,43 @@ def flow_rows(cohort: Cohort) -> list[dict[str, Any]]:
     ]
 
 
-def cohort_section(cohort: Cohort, rows: pd.DataFrame, groups: Mapping[str, Any], more: pd.DataFrame) -> Section:
-    """`groups` picks rows for each column of the characteristics, and `more` adds to those."""
+def flow_of(cohort: Cohort, name: str, whose: str, ending: str) -> tuple[Figure, Table]:
     first, last = cohort.flow[0], cohort.flow[-1]
     reasons = [f"{capital(b.words)}: {a.rows - b.rows:,}" for a, b in pairwise(cohort.flow)]
-    start, end = f"{size_in_words(first)} {first.words}", f"{size_in_words(last)} studied"
+    start, end = f"{size_in_words(first)} {first.words}", f"{size_in_words(last)} {ending}"
     height = 1.7 + 0.24 * sum(1 + len(reason) // 78 for reason in reasons)
-    shown: dict[str, Any] = {"Step": "step", "Left out": "left_out:count", "Remaining": "rows:count"}
+    shown = {"Step": "step", "Left out": "left_out:count", "Remaining": "rows:count"}
+    note = "Each is counted under the first reason that applies, and listed in excluded.csv."
+    return (
+        Figure(
+            name, f"Flow of {whose}", partial(figures.flow, start=start, reasons=reasons, end=end), note, (7.2, height)
+        ),
+        Table(name, f"Counts at each exclusion from {whose}", pd.DataFrame(flow_rows(cohort)), shown, folded=True),
+    )
+
+
+def cohort_section(cohort: Cohort, rows: pd.DataFrame, groups: Mapping[str, Any], more: pd.DataFrame) -> Section:
+    """`groups` picks rows for each column of the characteristics, and `more` adds to those."""
     earliest, latest = rows.index_date.min().date(), rows.index_date.max().date()
     dates = f"Index dates run from {earliest} to {latest}." if earliest < latest else f"The index date is {latest}."
+    first, (figure, counts) = cohort.flow[0], flow_of(cohort, "cohort_flow", "the cohort", "studied")
     parts: list[str | Table | Figure] = [
-        f"Of {start}, {last.rows:,} could be studied. {dates}",
-        Figure(
-            "cohort_flow",
-            "Flow of the cohort",
-            partial(figures.flow, start=start, reasons=reasons, end=end),
-            "Each is counted under the first reason that applies, and listed in excluded.csv.",
-            (7.2, height),
-        ),
-        characteristics("characteristics", "Characteristics", pd.concat([_usual(rows), more], axis=1), groups),
-        Table("cohort_flow", "Counts at each exclusion", pd.DataFrame(flow_rows(cohort)), shown, folded=True),
+        f"Of {size_in_words(first)} {first.words}, {cohort.flow[-1].rows:,} could be studied. {dates}",
+        figure,
+        characteristics("characteristics", "Characteristics", pd.concat([usual_traits(rows), more], axis=1), groups),
+        counts,
     ]
     if len(excluded := cohort.excluded()):
         everyone = pd.concat([rows[["age", "sex", "race"]], excluded[["age", "sex", "race"]]], ignore_index=True)
         studied = np.arange(len(everyone)) < len(rows)
         sides = {"Studied": studied, "Left out": ~studied}
-        parts.append(characteristics("left_out", "Those studied, and those left out", _usual(everyone), sides, True))
+        parts.append(
+            characteristics("left_out", "Those studied, and those left out", usual_traits(everyone), sides, True)
+        )
     return Section("Cohort", parts)
 
 
-def _usual(rows: pd.DataFrame) -> pd.DataFrame:
+def usual_traits(rows: pd.DataFrame) -> pd.DataFrame:
     described = {"age, years": rows.age, "sex": rows.sex, "race": rows.race.str.replace("_", " ")}
     if "site" in rows and rows.site.nunique() <= 12:
         described["site"] = rows.site
@@ -121,4 +129,4 @@ def _summary(key: str, row: Row) -> str:
         return NOTHING
     if pd.notna(row.get(f"{key}_n")):
         return f"{row[f'{key}_n']:,.0f} ({mean:.1%})"
-    return f"{mean:,.{2 if abs(mean) < 1 else 1}f} ({row[f'{key}_sd']:,.{2 if abs(mean) < 1 else 1}f})"
+    return f"{mean:.{2 if abs(mean) < 1 else 1}f} ({row[f'{key}_sd']:,.{2 if abs(mean) < 1 else 1}f})"

@@ -103,7 +103,10 @@ class Evaluation:
     def in_words(self, told_apart: str) -> str:
         baseline = cell({"auc": self.comparison[AGE_AND_SEX]["auc"]}, "auc", "2")
         if self.comparison[self.title]["auc_low"] <= 0.5:
-            return f"{told_apart} no better than chance: its AUC was {cell(self.comparison[self.title], 'auc', '2')}."
+            return (
+                f"{told_apart} not clearly better than chance: its AUC was "
+                f"{cell(self.comparison[self.title], 'auc', '2')}."
+            )
         return (
             f"{told_apart} with an AUC of {cell(self.comparison[self.title], 'auc', '2')}, which is "
             f"{self.against(AGE_AND_SEX)} age and sex alone ({baseline})."
@@ -125,7 +128,7 @@ class Evaluation:
         """Whether the main model beats a rival, in words that the interval bears out."""
         line = self.comparison[title]
         if pd.isna(line.get("difference")):
-            return "not comparable with"
+            return "not tested against"
         # Models that are both at chance differ only by the luck of the folds, which the paired test cannot see.
         if max(line["auc_low"], self.comparison[self.title]["auc_low"]) <= 0.5 or abs(line["difference"]) < _SLIGHT:
             return "not clearly different from"
@@ -245,6 +248,13 @@ class Evaluation:
         return pd.DataFrame(
             {name: prediction.net_benefit(*pair, thresholds) for name, pair in series.items()}, thresholds
         )
+
+
+def agreement_table(lines: Sequence[Mapping[str, Any]], items: str, group: str = "") -> Table:
+    shown = {"First": "first", "Second": "second", items: "items:count", "Agreed": "agreed:count", "Kappa": "kappa:2"}
+    return Table(
+        "agreement", "Agreement between reviewers, before adjudication", pd.DataFrame(lines), shown, group=group
+    )
 
 
 def performance(labelled: Labelled, chances: Floats) -> dict[str, Any]:

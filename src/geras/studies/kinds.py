@@ -13,8 +13,9 @@ from geras.studies.detection.settings import Detection
 from geras.studies.note_frailty.settings import NoteFrailty
 from geras.studies.study import Study
 from geras.studies.study_file import PUBLISHED, commented, read_settings
+from geras.studies.undiagnosed.settings import Undiagnosed
 
-KINDS: dict[str, type[Study]] = {kind.NAME: kind for kind in (ClaimsFrailty, NoteFrailty, Detection)}
+KINDS: dict[str, type[Study]] = {kind.NAME: kind for kind in (ClaimsFrailty, NoteFrailty, Undiagnosed, Detection)}
 
 
 def kind_of(name: str) -> type[Study]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from geras import progress
@@ -22,7 +21,7 @@ from geras.topics.corpus import build_corpus
 from geras.topics.grid import lay_out, side_for
 from geras.topics.inference import Chances, chances_of, proportions
 from geras.topics.options import Options, topics_for
-from geras.topics.tokens import kept, tokenise
+from geras.topics.tokens import numbered, word_counts
 
 KIND, FORMAT = "topic model", 1
 TABLE, PAGE = "topics.csv", "topics.html"
@@ -74,15 +73,7 @@ class TopicModel:
         words = pa.array([word for some in top for word in some], pa.large_string()).dictionary_encode()
         places = (words.indices.to_numpy(), np.repeat(np.arange(len(top)), list(map(len, top))))
         of_words = sparse.csr_array((np.ones(len(words)), places), (len(words.dictionary), len(top)))
-
-        def count(texts: pa.Array) -> Any:
-            tokens = tokenise(texts)
-            numbers, starts = kept(pc.index_in(tokens.words, words.dictionary).fill_null(-1).to_numpy(), tokens.starts)
-            return (
-                sparse.csr_array((np.ones(len(numbers)), numbers, starts), (len(texts), of_words.shape[0])) @ of_words
-            )
-
-        return count
+        return lambda texts: word_counts(texts, words.dictionary) @ of_words
 
     @cached_property
     def _for_inference(self) -> tuple[pa.Array, list[Chances]]:
@@ -92,8 +83,7 @@ class TopicModel:
     def present(self, texts: pa.Array) -> Any:
         """Sparse, notes by stable topics: the proportion that two runs reach, where that makes a topic present."""
         vocabulary, runs = self._for_inference
-        tokens = tokenise(texts)
-        words, starts = kept(pc.index_in(tokens.words, vocabulary).fill_null(-1).to_numpy(), tokens.starts)
+        words, starts = numbered(texts, vocabulary)
         highest, *others = (proportions(words, starts, run)[:, m] for run, m in zip(runs, self.members.T, strict=True))
         second = np.zeros_like(highest) if others else highest
         for other in others:

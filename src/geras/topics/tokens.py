@@ -4,12 +4,14 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numba import njit
 from numpy.typing import NDArray
+from scipy import sparse
 
 from geras.topics.arrays import Int32s, Int64s
 
@@ -51,6 +53,18 @@ def kept(numbers: Int32s, starts: Int64s) -> tuple[Int32s, Int64s]:
     """Notes as word numbers, less the words whose number is negative."""
     places = np.flatnonzero(numbers >= 0)
     return numbers[places], np.searchsorted(places, starts)
+
+
+def numbered(texts: pa.Array, vocabulary: pa.Array) -> tuple[Int32s, Int64s]:
+    """Notes as places in a vocabulary, less the words that it lacks."""
+    tokens = tokenise(texts)
+    return kept(pc.index_in(tokens.words, vocabulary).fill_null(-1).to_numpy(), tokens.starts)
+
+
+def word_counts(texts: pa.Array, vocabulary: pa.Array) -> Any:
+    """Sparse, notes by words."""
+    words, starts = numbered(texts, vocabulary)
+    return sparse.csr_array((np.ones(len(words), np.float32), words, starts), (len(texts), len(vocabulary)))
 
 
 @cache

@@ -1,26 +1,19 @@
-"""Which predictors each approach gives its learners, and the experts' terms."""
+"""Which predictors each approach gives its learners."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from geras.errors import GerasError
 from geras.models.contest import Rows
 from geras.models.learners import Matrix
 from geras.models.selection import anova_f, best_by_f
-from geras.records.tables import Records
-from geras.sources import keyed
 from geras.store.steps import fingerprint
 from geras.studies.detection import predictors as kinds
 from geras.studies.detection.predictors import Predictors
 from geras.studies.detection.settings import AUGMENTED, EXPERT, FULLER, NGRAMS, SELECTED, STRUCTURED
 
-PAPERS_TERMS = ("steady", "unsteady", "cane", "muscle tenderness", "walker")
-MAX_TERMS = 1000
 _KINDS = {
     STRUCTURED: (kinds.DIAGNOSIS, kinds.DRUG, kinds.LEVEL),
     EXPERT: (kinds.DIAGNOSIS, kinds.DRUG, kinds.LEVEL, kinds.TERM),
@@ -76,33 +69,3 @@ class Approaches:
             x = np.hstack([x, ngrams.matrix[:, words].toarray()])
             names += [f"{kinds.WORDS}: {name}" for name in ngrams.names(words)]
         return (x, names) if names else (np.zeros((len(x), 1), np.float32), [f"{kinds.PERSON}: nothing"])
-
-
-def experts_terms(given: Sequence[Any], records: Records) -> list[str]:
-    """The terms that most of the tables keep. A table without `keep` keeps all of its own."""
-    if not given:
-        return list(PAPERS_TERMS)
-    votes = []
-    for source in given:
-        table = keyed.read_table(
-            source, "terms", records.engine, {"term": keyed.word, "keep": keyed.yes_or_no}, ["term"], keyed.text
-        )
-        records.paths += table.paths
-        if "keep" not in table.columns and (others := set(table.columns) - {"term", "concept"}):
-            raise GerasError(
-                f'{table.name} has no column "keep", of yes or no. If "{min(others)}" holds the choices, rename it.'
-            )
-        kept = "keep" if "keep" in table.columns else "TRUE"
-        votes += [
-            term
-            for (term,) in records.engine.rows(
-                f"SELECT DISTINCT term FROM {table.relation} WHERE {kept} AND term IS NOT NULL"
-            )
-        ]
-    tally = pd.Series(votes, dtype=object).value_counts()
-    if not 0 < len(terms := sorted(tally.index[tally > len(given) / 2])) <= MAX_TERMS:
-        raise GerasError(
-            f"Most of the experts keep {len(terms):,} terms, and a study needs from 1 to {MAX_TERMS:,}. Write yes "
-            'under "keep".'
-        )
-    return terms

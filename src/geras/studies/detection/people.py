@@ -1,7 +1,6 @@
 """Why each person has their score: the features that moved it most, with their dated evidence."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -22,13 +21,11 @@ from geras.studies.detection import predictors as kinds
 from geras.studies.detection.comparison import Comparison
 from geras.studies.detection.predictors import Predictors, kind_of, thing_of
 from geras.studies.detection.settings import APPROACHES
-from geras.text.lexicon import of_terms
-from geras.text.reader import Reader
 
 TOP = 10
 _ACRONYMS = r"\b(bmi|i?adl|mmse|moca|slums|sppb|sarc f|tsh|ace|nsaid|ssri)\b"
 _FROM_NOTES = (kinds.FINDING, kinds.TERM, kinds.WORDS)
-_UNAFFIRMED = "Not affirmed of this person in any note."
+_UNAFFIRMED = "yes, but not in a sentence that plainly affirms it of this person"
 
 
 def explained(
@@ -66,21 +63,16 @@ def explained(
     with progress.step("Explaining each person's score"):
         parts = dict(pair for some in in_parallel(of_split, tasks, threads) for pair in some)
     named = {name for *_, top in parts.values() for name, value, _ in top if value and kind_of(name) == kinds.WORDS}
-    found = pd.concat([predictors.found, *_passages(named, notes, threads)])
+    found = predictors.found
+    if named and notes:
+        found = pd.concat(
+            [found, evidence.phrases(notes, {thing_of(name): name for name in named}, threads)[evidence.COLUMNS]]
+        )
     by_row = dict(iter(found[found.row.isin(rows.index[order])].fillna({"evidence": ""}).groupby("row")))
     return [
         _explained(rows.iloc[place], chances[place], by_row[rows.index[place]].set_index("name"), *parts[place])
         for place in order
     ]
-
-
-def _passages(names: set[str], notes: Notes | None, threads: int) -> Iterator[pd.DataFrame]:
-    """A passage that negates the words, or says them of someone else, is never shown as evidence."""
-    if names and notes:
-        found = evidence.mentioned(
-            notes, Reader(of_terms({thing_of(name): name for name in sorted(names)})), threads, "Finding passages"
-        )
-        yield found[found.affirmed][evidence.COLUMNS]
 
 
 def _explained(

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from geras.cohorts.cohort import Cohort
+from geras.errors import counted
 from geras.features import evidence
 from geras.features.classes import DrugClasses
 from geras.features.ngrams import Ngrams, ngrams_of
@@ -17,7 +18,7 @@ from geras.features.people import age_and_sex, amount_of_care, own_terms
 from geras.models.learners import Matrix
 from geras.parallel import in_parallel
 from geras.sources.notes import Notes
-from geras.text.lexicon import Lexicon, built_in, of_terms, scales
+from geras.text.lexicon import Lexicon, built_in, scales
 from geras.text.reader import Reader
 
 # A name is one of these kinds, a colon and a space, and the thing itself.
@@ -98,24 +99,18 @@ def gathered(
         results = pd.concat([results, pd.DataFrame(on_the_day).assign(unit="kg/m2", evidence="on the day of the test")])
     ngrams = None
     if notes:
-        found = evidence.mentioned(notes, Reader(built_in()), threads, "Reading the findings in the notes")
-        found, is_score = found[found.affirmed], found.name[found.affirmed].isin(list(scales()))
+        found = evidence.findings(notes, threads)
+        is_score = found.name.isin(list(scales()))
         parts[FINDING] = found[~is_score].assign(value=1.0)
         scores = found[is_score].dropna(subset="value")
         results = pd.concat([results, scores.assign(name=scores.name + " in a note", unit="")])
         if coding.terms:
-            found = evidence.mentioned(
-                notes, Reader(of_terms({t: t for t in coding.terms})), threads, "Finding the experts' terms"
-            )
-            found = (
-                found[found.affirmed | coding.published]
-                .sort_values("affirmed")
-                .drop_duplicates(["row", "name"], keep="last")
-            )
-            parts[TERM] = found.assign(value=1.0, evidence=found.evidence.where(found.affirmed, ""))
+            found = evidence.phrases(notes, {term: term for term in coding.terms}, threads)
+            parts[TERM] = found[found.affirmed | coding.published]
         ngrams = _ngrams(notes, rows.index, coding, least, threads) if least else None
 
     tests = _common_tests(results, len(rows)) if coding.tests is None else coding.tests
+    cohort.records.remarks += _doubts(results[results.name.isin(list(tests))], tests)
     parts |= _of_results(results[results.name.isin(list(tests))], tests, rows.index)
     of_people = pd.concat([age_and_sex(rows), amount_of_care(rows), own_terms(rows)], axis=1)
     parts[PERSON] = of_people.rename_axis("row").reset_index().melt("row", var_name="name")
@@ -136,6 +131,17 @@ def _common_tests(results: pd.DataFrame, rows: int) -> dict[str, tuple[str, floa
             unit = some.unit.mode()[0]
             tests[name] = (unit, float(some.value[some.unit == unit].median()))
     return tests
+
+
+def _doubts(results: pd.DataFrame, tests: Mapping[str, tuple[str, float]]) -> list[str]:
+    of_labs = results[(results.name != _BMI) & ~results.name.str.endswith(" in a note")]
+    without_range = of_labs[["low", "high"]].isna().all(axis=1).groupby(of_labs.name).mean() > 0.5
+    in_other_units = results.name[results.unit != results.name.map({name: unit for name, (unit, _) in tests.items()})]
+    doubts = {
+        "have no low or high for most results, which the paper's coding then takes as normal": int(without_range.sum()),
+        "have results in more than one unit, and only values in the commonest were used": in_other_units.nunique(),
+    }
+    return [f"{count:,} of {counted(len(tests), 'test')} {words}." for words, count in doubts.items() if count]
 
 
 def _of_results(

@@ -22,11 +22,12 @@ from geras.stats.labelled import Labelled
 from geras.studies import evaluation
 from geras.studies.cohort_section import require_both_classes
 from geras.studies.detection import people
-from geras.studies.detection.approaches import Approaches, experts_terms
+from geras.studies.detection.approaches import Approaches
 from geras.studies.detection.comparison import Comparison
 from geras.studies.detection.detector import Detector, with_care
 from geras.studies.detection.predictors import Coding, gathered
 from geras.studies.detection.settings import AUGMENTED, GERIATRIC, NGRAMS, SELECTED, STRUCTURED, Detection
+from geras.studies.detection.terms import PAPERS_TERMS, Ranking, experts_terms
 from geras.studies.detection.write_up import CHOSEN, Detected, first_finding
 from geras.studies.evaluation import Evaluation
 from geras.studies.study import Run
@@ -36,7 +37,8 @@ DEVELOPMENT_SHARE = 0.3
 
 
 def run(study: Detection, run: Run) -> Findings:
-    coding = _coding(study, run.records)
+    chosen_terms = experts_terms(study.terms, run.records, run.folder)
+    coding = _coding(study, run.records, chosen_terms or PAPERS_TERMS)
     cohort, notes, is_measured = _cohort(study, run.records)
     rows = cohort.frame().astype({"label": bool})
     require_both_classes(cohort, rows, rows.label, "with the label")
@@ -45,14 +47,17 @@ def run(study: Detection, run: Run) -> Findings:
 
     # Experts see n-grams ranked on the development people, who then cannot vouch for the experts' terms.
     fold_of, everyone = fold_numbers(labelled, study.folds, study.seed), np.ones(len(rows), bool)
+    development = _for_development(rows.person_id)
+    unseen = ~development if chosen_terms and not study.terms_chosen_blind else everyone
     if study.is_published:
         tenth = fold_numbers(labelled, 10, study.seed)
-        development, judged = tenth < 7, tenth > 7
-        splits, final_split = [(development, judged)], (development, [(development, tenth == 7)])
+        judged, splits, final_split = (
+            unseen & (tenth > 7),
+            [(tenth < 7, tenth > 7)],
+            (tenth < 7, [(tenth < 7, tenth == 7)]),
+        )
     else:
-        development = _for_development(rows.person_id)
-        judged = ~development if study.terms and not study.terms_chosen_blind else everyone
-        splits, final_split = leaving_out(fold_of), (everyone, within(everyone, fold_of))
+        judged, splits, final_split = unseen, leaving_out(fold_of), (everyone, within(everyone, fold_of))
 
     least = study.min_holders if {NGRAMS, SELECTED} & set(study.approaches) else None
     approaches = Approaches(
@@ -112,13 +117,11 @@ def run(study: Detection, run: Run) -> Findings:
         comparison=comparison,
         evaluation=judgement,
         chances=chances,
-        development=development,
+        ranking=Ranking.offered(approaches, rows, development, notes, chosen_terms, run.folder) if notes else None,
+        set_apart=int((~unseen).sum()),
         detector=Detector(final.approach, final.learner, approaches.predictors.coding, names, model, final.reading),
-        elsewhere=evaluation.elsewhere(fitter, elsewhere, rows, _without(held_out, ~judged & (not study.is_published)))
-        if held_out
-        else None,
+        elsewhere=evaluation.elsewhere(fitter, elsewhere, rows, _without(held_out, ~unseen)) if held_out else None,
         explained=people.explained(comparison, approaches.predictors, rows, notes, study.pages, run.threads),
-        folder=run.folder,
     ).findings()
 
 
@@ -126,8 +129,8 @@ def _without(settings: dict[str, list[Split]], unfit: Rows) -> dict[str, list[Sp
     return {name: [(train, test & ~unfit) for train, test in splits] for name, splits in settings.items()}
 
 
-def _coding(study: Detection, records: Records) -> Coding:
-    terms, given = experts_terms(study.terms, records), study.sentences
+def _coding(study: Detection, records: Records, terms: Sequence[str]) -> Coding:
+    given = study.sentences
     if isinstance(given, str):
         selecting = lexicon.built_in() if given == GERIATRIC else None
     else:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,28 +13,25 @@ from geras.cohorts.cohort import Cohort
 from geras.cohorts.tables import UNTOLD
 from geras.errors import counted
 from geras.instruments.measured import find_measured
-from geras.models.contest import Rows
 from geras.models.learners import LEARNERS
-from geras.models.selection import best_by_f, ranked
-from geras.report import figures, person_pages
-from geras.report.findings import Figure, Findings, Section, Table, cell, in_a_list, interval, styled
+from geras.report import person_pages
+from geras.report.findings import Findings, Section, Table, cell, in_a_list, interval, styled
 from geras.report.person_pages import Explained
 from geras.stats import prediction
 from geras.stats.estimates import Floats
-from geras.store import outputs
-from geras.store.steps import fingerprint
 from geras.store.study_folder import MODEL, PEOPLE
-from geras.studies.cohort_section import cohort_section, flow_rows, size_in_words
+from geras.studies.cohort_section import PEOPLE_TO_SHOW_A_WORD, cohort_section, flow_rows, size_in_words
 from geras.studies.detection import predictors as kinds
 from geras.studies.detection.approaches import Approaches
 from geras.studies.detection.comparison import Comparison
 from geras.studies.detection.detector import Detector
 from geras.studies.detection.people import in_words
 from geras.studies.detection.settings import ALL, APPROACHES, FULLER, STRUCTURED, Detection
+from geras.studies.detection.terms import Ranking
 from geras.studies.evaluation import AGE_AND_SEX, WITH_CARE, Evaluation
 
 CHOSEN = "The chosen model"
-_RANKED, _COMMON_DIAGNOSES = 300, 10
+_COMMON_DIAGNOSES = 10
 
 
 def first_finding(evaluation: Evaluation) -> str:
@@ -52,11 +48,11 @@ class Detected:
     comparison: Comparison
     evaluation: Evaluation
     chances: Floats
-    development: Rows
+    ranking: Ranking | None
+    set_apart: int  # The rows whose labels the experts may have learned from.
     detector: Detector
     elsewhere: Table | None
     explained: Sequence[Explained]
-    folder: Path
 
     @property
     def _title(self) -> str:
@@ -115,7 +111,7 @@ class Detected:
 
     def _save(self, folder: Path) -> None:
         self.detector.save(folder / MODEL)
-        person_pages.write_pages(self._title, self.explained, folder)
+        person_pages.write_pages(self._title, self.explained, int(np.isfinite(self.chances).sum()), folder)
 
     @staticmethod
     def _chosen(learner: str, approach: str) -> str:
@@ -138,9 +134,9 @@ class Detected:
                 "cases. A term counts even where it is negated, and BMI may be the test day's. Only those tested on "
                 "have a score."
             )
-        elif not self.comparison.judged.all():
+        if self.set_apart:
             found.append(
-                f"The experts may have seen a ranking made on {(~self.comparison.judged).sum():,} of the rows, so "
+                f"The experts may have seen a ranking made on {self.set_apart:,} of the rows, so "
                 "every figure "
                 'is from the others. If they chose without it, set "terms_chosen_blind".'
             )
@@ -175,7 +171,7 @@ class Detected:
             cohort_section(self.cohort, rows, {"Cases": rows.label, "Controls": ~rows.label}, self._described()),
             Section("Discrimination", [choices, table, roc, *filter(None, [self.elsewhere])]),
             Section("Approaches and learners", [*self.comparison.tables(), self.comparison.calibration_of_learners()]),
-            *self._words(),
+            *([self.ranking.section] if self.ranking else []),
             in_use,
             evaluation.by_subgroup(None),
         ]
@@ -194,59 +190,18 @@ class Detected:
         described = {"structured variables present": held.sum(axis=1), "BMI on the day": self.rows.measured_bmi}
         return pd.DataFrame(described).dropna(axis=1, how="all").join(held[common].rename(columns=in_words))
 
-    def _words(self) -> list[Section]:
-        predictors, is_case = self.approaches.predictors, self.approaches.is_case
-        if "notes" not in self.rows:
-            return []
-        terms = predictors.coding.terms
-        held = predictors.matrix([f"{kinds.TERM}: {term}" for term in terms])
-        frame = pd.DataFrame(
-            {"term": terms, "cases": held[is_case].mean(axis=0), "controls": held[~is_case].mean(axis=0)}
-        )
-        shares = {"In cases": "cases:percent", "In controls": "controls:percent"}
-        whose = "Your experts' terms" if self.study.terms else "The terms that the paper's experts kept"
-        parts: list[str | Table | Figure] = [Table("terms", whose, frame, {"Term": "term", **shares})]
-        rows = self.development
-        if (
-            predictors.ngrams
-            and 0 < is_case[rows].sum() < rows.sum()
-            and (scores := self.approaches.ngram_scores(rows)).any()
-        ):
-            kept, top = len(best_by_f(scores)), ranked(scores, min(_RANKED, int((scores > 0).sum())))
-            held = predictors.ngrams.matrix[:, top].toarray()
-            frame = pd.DataFrame(
-                {"term": predictors.ngrams.names(top), "f": scores[top], "above_elbow": np.arange(len(top)) < kept}
-            )
-            frame = frame.assign(cases=held[rows & is_case].mean(axis=0), controls=held[rows & ~is_case].mean(axis=0))
-            sheet = outputs.write_once(
-                self.folder / f"terms_to_mark_{fingerprint(list(frame.term))[:6]}.csv", frame[["term"]].assign(keep="")
-            )
-            parts += [
-                f"Of {len(scores):,} n-grams, {kept:,} lay above the elbow in the {rows.sum():,} rows set apart for "
-                "development. "
-                f'Experts can choose from the first {len(top):,} in {sheet.name}; name their copies under "terms".',
-                Figure(
-                    "elbow",
-                    "ANOVA F of the n-grams, in order",
-                    partial(figures.elbow, scores=np.sort(scores[scores > 0])[::-1], kept=kept),
-                    inches=(6.4, 3.3),
-                ),
-                Table(
-                    "ngrams",
-                    "The n-grams with the highest F",
-                    frame,
-                    {"N-gram": "term", "F": "f:1", **shares},
-                    "An n-gram may hold a name.",
-                    folded=True,
-                ),
-            ]
-        return [Section("Words in the notes", parts)]
-
     def _people(self) -> Section:
         moved = pd.DataFrame(
-            [(bar.label, abs(bar.log_odds)) for person in self.explained for bar in person.bars[:10]],
-            columns=["feature", "size"],
+            [
+                (bar.label, abs(bar.log_odds), person.person_id)
+                for person in self.explained
+                for bar in person.bars[:10]
+                if bar.detail != "no" or not bar.label.startswith("\u201c")
+            ],
+            columns=["feature", "size", "person"],
         )
+        is_rare = moved.groupby("feature").person.transform("nunique") < PEOPLE_TO_SHOW_A_WORD
+        moved = moved[~(is_rare & moved.feature.str.startswith("\u201c"))]
         totals = moved[moved.feature != "Everything else"].groupby("feature")["size"].agg(["sum", "size"]) / len(
             self.explained
         )
@@ -264,7 +219,7 @@ class Detected:
             "People",
             [
                 f"{PEOPLE}/{person_pages.INDEX} lists {counted(len(self.explained), 'score')}, each with a page of its "
-                "SHAP waterfall and passages from the notes. Those pages name patients, and this one does not.",
+                "SHAP waterfall and passages from the notes. Those pages name patients.",
                 Table(
                     "features",
                     "The features that moved those scores most",
@@ -290,7 +245,8 @@ class Detected:
             "each assessment we "
             f"took {counts[kinds.DIAGNOSIS]:,} ICD-10 blocks, {counts[kinds.DRUG]:,} drug classes, and the latest "
             "result of "
-            f"{counts[kinds.LEVEL]:,} tests that a tenth of people had, as low, normal or high, with a missing one "
+            f"{len(self.detector.coding.tests or ()):,} tests that a tenth of people had, as low, normal or high, with "
+            "a missing one "
             "taken as normal."
         )
         if counts[kinds.WORDS]:
@@ -325,8 +281,8 @@ class Detected:
             )
         else:
             models += (
-                f"In nested {study.folds}-fold cross-validation, grouped by person, the training folds chose the "
-                "n-grams, settings, learner "
+                f"In nested {study.folds}-fold cross-validation, grouped by person, the training folds chose any "
+                "selected features, the settings, learner "
                 "and approach, and gave Platt's scaling and Youden's threshold. Performance is that of the whole "
                 "procedure in the held-out folds."
             )

@@ -2,23 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from geras.errors import GerasError, counted
 from geras.records.tables import Records
+from geras.review.agreement import agreement
 from geras.sources import keyed
-from geras.stats.agreement import kappa_with_interval
-from geras.stats.estimates import attempt
 from geras.store import outputs
+from geras.store.reviews import ADJUDICATED, Item, Reviews
 from geras.topics.corpus import stop_list
 from geras.topics.model import TopicModel
+from geras.topics.summary import Survey
 
-SETTLING = "agreed"  # The reviewer whose marks settle a disagreement.
+KIND, _QUESTION = "topics", "Does this topic show frailty?"
 MAX_REVIEWERS = 20
 _WORDS = Path(__file__).with_name("frailty_words.txt")
 _LISTED_OF_TEN, _LISTED_OF_TWENTY = 3, 5
@@ -47,17 +46,9 @@ class Marks:
         return list(self.votes.columns)
 
     def agreement(self) -> list[dict[str, Any]]:
-        lines = []
-        for first, second in combinations(self.reviewers, 2):
-            table = np.bincount(2 * self.votes[first] + self.votes[second], minlength=4).reshape(2, 2)
-            counts = {
-                "both": table[1, 1],
-                "first_only": table[1, 0],
-                "second_only": table[0, 1],
-                "neither": table[0, 0],
-            }
-            lines.append({"first": first, "second": second} | counts | attempt("kappa", kappa_with_interval, table))
-        return lines
+        return agreement(
+            self.votes.rename_axis("key").reset_index().melt("key", var_name="reviewer", value_name="answer")
+        )
 
 
 def suggested(top_words: Sequence[Sequence[str]]) -> Marks:
@@ -110,6 +101,34 @@ def read_marks(given: Sequence[Any], records: Records) -> pd.DataFrame:
     return marks
 
 
+def reviewed(model: TopicModel, survey: Survey, folder: Path) -> tuple[pd.DataFrame, list[str]]:
+    """Puts the topics up for review. Returns the marks of those who have finished, and a caution about the rest."""
+    keys, top_words = [f"{model.identity} {topic}" for topic in range(len(model.sizes))], model.top_words()
+    items = (
+        Item(key, f"Topic {topic}", words, ["".join(example.passage) for example in examples])
+        for topic, (key, words, examples) in enumerate(zip(keys, top_words, survey.examples, strict=True))
+    )
+    with Reviews(folder) as reviews:
+        reviews.offer(KIND, _QUESTION, items)
+        answers = reviews.answers(KIND)
+    done = answers.groupby("reviewer").size().drop(ADJUDICATED, errors="ignore")
+    finished = answers[
+        answers.reviewer.isin([*done.index[done == len(keys)], *[ADJUDICATED] * bool((done == len(keys)).any())])
+    ]
+    topics = finished.key.map({key: topic for topic, key in enumerate(keys)}).astype(int)
+    marks = {"topic": topics, "frailty": (finished.answer == "yes").astype("boolean"), "reviewer": finished.reviewer}
+    marks |= {
+        "name": finished.comment.mask(finished.comment == ""),
+        "words": [" ".join(top_words[topic]) for topic in topics],
+    }
+    waiting = done[done < len(keys)].items()
+    cautions = [
+        f"{name} has marked {count:,} of {len(keys):,} topics, and counts once all are marked."
+        for name, count in waiting
+    ]
+    return pd.DataFrame(marks).assign(file="The review"), cautions
+
+
 def settled(marks: pd.DataFrame, model: TopicModel, is_new_model: bool, first_decides: bool) -> Marks:
     """A topic counts if most reviewers mark it, or as `agreed` says. In the paper the first reviewer decides."""
     _refuse_other_topics(marks, model.top_words(), is_new_model)
@@ -118,7 +137,7 @@ def settled(marks: pd.DataFrame, model: TopicModel, is_new_model: bool, first_de
         raise GerasError(f'{row.file} marks topic {row.topic} both yes and no. Keep one, or add a column "reviewer".')
     answers = given.pivot(index="topic", columns="reviewer", values="frailty")[given.reviewer.unique()]
     answers = answers.reindex(range(len(model.sizes))).astype("boolean")
-    agreed = answers.pop(SETTLING) if SETTLING in answers and answers.shape[1] > 1 else pd.Series(dtype="boolean")
+    agreed = answers.pop(ADJUDICATED) if ADJUDICATED in answers and answers.shape[1] > 1 else pd.Series(dtype="boolean")
     votes = answers.fillna(False).astype(int)
     verdict = votes.iloc[:, 0] == 1 if first_decides else votes.mean(axis=1) > 0.5
     verdict = agreed.dropna().combine_first(verdict).astype(bool)
@@ -131,7 +150,7 @@ def settled(marks: pd.DataFrame, model: TopicModel, is_new_model: bool, first_de
     if not first_decides and (tied := int((votes.mean(axis=1) == 0.5).drop(agreed.dropna().index).sum())):
         cautions.append(
             f"The reviewers split evenly on {counted(tied, 'topic')}, which did not count. Marks from a reviewer "
-            f'called "{SETTLING}" settle a disagreement.'
+            f'called "{ADJUDICATED}" settle a disagreement.'
         )
     names = marks.dropna(subset="name").drop_duplicates("topic").set_index("topic").name.to_dict()
     return Marks(verdict.index[verdict].tolist(), names, votes, cautions)

@@ -12,12 +12,12 @@ from geras.cohorts.follow_up import ADMISSION, DEATH, RECORDED, FollowUp
 from geras.cohorts.tables import own_cohort, with_covariates, with_own_outcomes
 from geras.errors import GerasError
 from geras.features.claims import with_visits
-from geras.features.topics import fitted_topics, topics_present, with_notes
+from geras.features.topics import topics_present, with_notes
 from geras.instruments.definition import built_in, with_window
 from geras.instruments.patterns import CodeLists
 from geras.records.tables import Records
 from geras.report.findings import Findings, in_a_list
-from geras.sources.code_table import read_code_table
+from geras.sources.code_table import read_code_table, united
 from geras.sources.keyed import Keyed
 from geras.sources.notes import Notes
 from geras.stats.labelled import Labelled
@@ -29,9 +29,7 @@ from geras.studies.note_frailty.association import Association
 from geras.studies.note_frailty.settings import NoteFrailty
 from geras.studies.note_frailty.write_up import Counted
 from geras.studies.study import Run
-from geras.topics.corpus import stop_list
 from geras.topics.model import TopicModel, load_model
-from geras.topics.sampling import drawn
 from geras.topics.summary import survey
 
 
@@ -58,15 +56,19 @@ def run(study: NoteFrailty, run: Run) -> Findings:
 
     model = _topics(study, run, notes, rows.person_id, outcome)
     sheet = marking.sheet_to_mark(model, run.folder)
-    if given_marks is None:
-        marks = marking.suggested(model.top_words())
+    surveyed = survey(model, notes, run.threads)
+    from_review, unfinished = marking.reviewed(model, surveyed, run.folder)
+    if given := [table for table in (given_marks, from_review) if table is not None and len(table)]:
+        is_new = _replaces_another(model, study, run)
+        marks = marking.settled(pd.concat(given, ignore_index=True), model, is_new, study.is_published)
     else:
-        marks = marking.settled(given_marks, model, _replaces_another(model, study, run), study.is_published)
+        marks = marking.suggested(model.top_words())
     if not marks.topics:
         raise GerasError(
-            f"None of the {len(model.sizes):,} stable topics {'is marked as' if study.marks else 'looks like'} a "
+            f"None of the {len(model.sizes):,} stable topics {'is marked as' if given else 'looks like'} a "
             "frailty "
-            f'topic, so there is nothing to count.\nMark them in {sheet}, and name that file under "marks".'
+            f"topic, so there is nothing to count.\nMark them with geras review, or in {sheet}, naming that under "
+            '"marks".'
         )
     everyone = scored.frame()
     both = [
@@ -75,18 +77,15 @@ def run(study: NoteFrailty, run: Run) -> Findings:
     ]
     present, otherwise = both if study.count_negated else both[::-1]
     association = Association(study, cohort, rows, outcome, run, present.held()[rows.index], otherwise.held(), held_out)
-    found = Counted(
-        study, association, words, model, survey(model, notes, run.threads), marks, sheet.name, everyone, present
-    )
+    found = Counted(study, association, words, model, surveyed, marks, sheet.name, everyone, present)
     progress.say(found.first_finding())
-    return found.findings(cautions)
+    return found.findings([*unfinished, *cautions])
 
 
 def _codes(study: NoteFrailty, records: Records) -> CodeLists:
     if isinstance(study.condition, str):
         return episodes.heart_failure()
-    listed = read_code_table(study.condition, records).values()
-    return {system: [code for codes in listed for code in codes.get(system, ())] for system in set().union(*listed)}
+    return united(read_code_table(study.condition, records).values())
 
 
 def _starting(study: NoteFrailty, records: Records, codes: CodeLists) -> Cohort:
@@ -131,18 +130,11 @@ def _outcome(study: NoteFrailty, follow_up: FollowUp, codes: CodeLists) -> tuple
 
 
 def _topics(study: NoteFrailty, run: Run, notes: Notes, people: "pd.Series[str]", outcome: pd.DataFrame) -> TopicModel:
-    chosen, records = study.topics, run.records
-    if chosen.model:
-        return load_model(chosen.model)
     labels = None
-    if chosen.sampling == "balanced":
+    if study.topics.sampling == "balanced":
         table = pa.table({"person_id": pa.array(people), "label": pa.array(outcome.happened)})
-        labels = Keyed("The outcome", records.engine.attach(table), ["person_id", "label"], [])
-    records.paths += [chosen.stop_words] * hasattr(chosen.stop_words, "is_file")
-    sample = drawn(notes, study.seed, chosen.sample, chosen.sampling == "one-per-day", labels)
-    return fitted_topics(
-        sample, chosen.options(study.seed), stop_list(chosen.stop_words), run.threads, run.steps, run.work
-    )
+        labels = Keyed("The outcome", run.records.engine.attach(table), ["person_id", "label"], [])
+    return study.topics.fitted(notes, study.seed, run, labels)
 
 
 def _replaces_another(model: TopicModel, study: NoteFrailty, run: Run) -> bool:

@@ -1,7 +1,7 @@
 """The settings of a note-frailty study."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,49 +9,9 @@ from geras.report.findings import Findings
 from geras.sources.mapping import Needs
 from geras.studies.study import DAYS, SHARE, Run, Study
 from geras.studies.study_file import setting
-from geras.topics.options import RANGES, Options
+from geras.studies.topic_settings import Topics
 
 HEART_FAILURE = "heart_failure"
-
-
-@dataclass(frozen=True)
-class Topics:
-    topics: int | None = setting(
-        int,
-        None,
-        "Topics in each of the three runs. By default, to suit the notes.",
-        within=RANGES["topics"],
-        example=700,
-    )
-    iterations: int = setting(int, Options.iterations, "Of each run.", within=RANGES["iterations"])
-    sample: int = setting(int, 100_000, "The most notes to fit on. All are then scored.", within=(1, 10**12))
-    sampling: str = setting(
-        str,
-        "blind",
-        "How they are drawn: without regard to outcomes, one for each person and day, or half from cases.",
-        choices=("blind", "one-per-day", "balanced"),
-        published="balanced",
-    )
-    stop_words: Any = setting(Path, None, 'A file of words to ignore, or "none".', words=("none",), example="stop.txt")
-    min_count: int = setting(int, Options.min_count, "Words seen fewer times are ignored.", within=RANGES["min_count"])
-    stable_below: float = setting(
-        float, Options.stable_below, "The size below which a triple of topics is stable.", within=RANGES["stable_below"]
-    )
-    present_from: float = setting(
-        float,
-        Options.present_from,
-        "The proportion from which a topic is present in a note.",
-        within=RANGES["present_from"],
-    )
-    model: Any = setting(
-        Path,
-        None,
-        "The folder of topics already fitted, to use as they are, in place of all the above.",
-        example="topics",
-    )
-
-    def options(self, seed: int) -> Options:
-        return Options(seed=seed, **{f.name: getattr(self, f.name) for f in fields(Options) if hasattr(self, f.name)})
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from geras.report.findings import Figure, Findings, Section, Table, cell, interv
 from geras.store import outputs
 from geras.store.study_folder import MODEL
 from geras.studies.cohort_section import cohort_section, flow_rows
-from geras.studies.evaluation import Evaluation
+from geras.studies.evaluation import Evaluation, agreement_table
 from geras.studies.note_frailty.association import RANGES, WITH_TOPICS, WITHOUT_TOPICS, Association
 from geras.studies.note_frailty.marks import Marks
 from geras.studies.note_frailty.settings import NoteFrailty
@@ -137,7 +137,7 @@ class Counted:
         if not self.marks.reviewers:
             found.append(
                 "The frailty topics are unreviewed: a model-written word list suggested them, so treat every figure as "
-                f'provisional. Have two clinicians each fill in a copy of {self.sheet}, name those under "marks", and '
+                f"provisional. Have two clinicians mark them, with geras review or in copies of {self.sheet}, and "
                 "run again."
             )
         if self.study.is_published:
@@ -199,9 +199,7 @@ class Counted:
             ),
         ]
         if agreement := marks.agreement():
-            shown = {"First": "first", "Second": "second", "Both": "both:count", "First only": "first_only:count"}
-            shown |= {"Second only": "second_only:count", "Neither": "neither:count", "Kappa": "kappa:2"}
-            parts.append(Table("agreement", "Agreement between reviewers", pd.DataFrame(agreement), shown))
+            parts.append(agreement_table(agreement, "Topics"))
         return Section("Topics", parts)
 
     def _counts(self) -> Section:

@@ -1,0 +1,63 @@
+"""A condition whose undiagnosed cases are sought: what makes a case, and who is known to have it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from geras.cohorts.episodes import events_with
+from geras.errors import GerasError
+from geras.instruments.definition import code_lists
+from geras.instruments.patterns import CodeLists
+from geras.records.sql import any_of, literal
+from geras.records.tables import Records
+from geras.settings import Section, read_toml
+from geras.sources.code_table import read_code_table, united
+
+PRESETS = ("dementia", "frailty", "sarcopenia")
+_FILE = Path(__file__).with_name("presets.toml")
+_DRUGS = ("drug", "ndc", "rxnorm")
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str
+    question: str  # For those who review charts.
+    cases: CodeLists
+    also: CodeLists
+    drugs: CodeLists
+    keywords: Sequence[str] = ()
+    specialties: Sequence[str] = ()
+
+    @property
+    def own_codes(self) -> CodeLists:
+        return united([self.cases, self.also, self.drugs])
+
+    def narrowed(self) -> "Condition":
+        return replace(self, also={})
+
+    def confirmed(self, records: Records) -> str:
+        """The query of those with a case's code from one of the specialties, or from one that is not stated."""
+        fits = (
+            f"ltrim(specialty, '0') = {literal(word)}"
+            if word.isdigit()
+            else f"contains(lower(specialty), {literal(word.lower())})"
+            for word in self.specialties
+        )
+        counts = any_of(["specialty IS NULL", *fits]) if self.specialties else "TRUE"
+        return f"SELECT person_id FROM ({events_with(records, [self.cases])}) WHERE {counts}"
+
+
+def find_condition(given: Any, name: str | None, records: Records) -> Condition:
+    """A preset by its name, or a table of codes and drugs."""
+    if isinstance(given, str):
+        top = Section(read_toml(_FILE), _FILE.name).section(given)
+        drugs = {**code_lists(top.section("drugs")), "drug": top.section("drugs").several("names", str)}
+        cases, also = (code_lists(top.section(part)) for part in ("cases", "also"))
+        words = (top.several(key, str) for key in ("keywords", "specialties"))
+        return Condition(name or given, top.require("question", str), cases, also, drugs, *words)
+    listed, name = united(read_code_table(given, records).values()), name or "the condition"
+    if not (cases := {system: codes for system, codes in listed.items() if system not in _DRUGS}):
+        raise GerasError("The condition's table lists only drugs. Add the codes that make a case.")
+    drugs = {system: codes for system, codes in listed.items() if system in _DRUGS}
+    return Condition(name, f"Did this person have {name} at the end of this chart?", cases, {}, drugs)

@@ -1,0 +1,382 @@
+"""An undiagnosed study in words, tables and figures."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from geras.cohorts.cohort import Cohort
+from geras.cohorts.conditions import Condition
+from geras.errors import counted
+from geras.features.matrix import Features
+from geras.instruments.patterns import CodeIndex
+from geras.models.screened import associations, passes
+from geras.records import catalogue
+from geras.report import figures
+from geras.report.findings import Figure, Findings, Section, Table, cell, in_a_list, interval, styled
+from geras.store import saved
+from geras.store.study_folder import MODEL
+from geras.studies.cohort_section import PEOPLE_TO_SHOW_A_WORD, characteristics, flow_of, flow_rows, usual_traits
+from geras.studies.evaluation import WITH_CARE, Evaluation
+from geras.studies.undiagnosed import predictors as kinds
+from geras.studies.undiagnosed.people import CHARLSON_BANDS, Matched, People
+from geras.studies.undiagnosed.review_section import Review
+from geras.studies.undiagnosed.settings import Undiagnosed
+from geras.topics.model import TABLE, TopicModel
+from geras.topics.summary import topics_csv
+
+KIND, FORMAT = "undiagnosed model", 1
+MODEL_TITLE, NO_GAP = "The model", "The model, without the gap"
+_SHOWN = 25
+
+
+def first_finding(evaluation: Evaluation, condition: Condition) -> str:
+    return evaluation.in_words(
+        f"A model of earlier records told those about to be diagnosed with {condition.name} from the undiagnosed"
+    )
+
+
+@dataclass(frozen=True)
+class Ranked:
+    study: Undiagnosed
+    people: People
+    matched: Matched
+    today: Cohort | None
+    features: Features
+    topics: TopicModel | None
+    final: Mapping[str, Any]
+    evaluation: Evaluation
+    elsewhere: Table | None
+    scored: pd.DataFrame
+    review: Review
+
+    def findings(self) -> Findings:
+        study, evaluation, review, condition = self.study, self.evaluation, self.review, self.people.condition
+        rows, first = evaluation.rows, first_finding(evaluation, condition)
+        finding = [review.in_words(), first] if review.estimates else [first, review.in_words()]
+        finding.append(f"That model was {evaluation.against(WITH_CARE)} age, sex and the amount of care.")
+        if study.gap_days:
+            finding.append(
+                f"With the last {study.gap_days} days too, its "
+                "AUC was "
+                f"{cell(evaluation.comparison[NO_GAP], 'auc', '2')}."
+            )
+        headlines = evaluation.headlines("AUC, diagnosed against undiagnosed")
+        for line in review.estimates[:1]:
+            headlines.append(
+                (
+                    styled(line["number"], "count"),
+                    interval(line, "number", "count"),
+                    f"of {len(review.sample.scores):,} undiagnosed people have it",
+                )
+            )
+            headlines += (
+                [(styled(line["auc"], "2"), interval(line, "auc", "2"), "AUC against the charts")]
+                if pd.notna(line["auc"])
+                else []
+            )
+        if not review.estimates:
+            headlines.append(
+                (
+                    f"{len(self.scored):,}",
+                    "" if study.is_published else f"as of {self.people.as_of}",
+                    "undiagnosed people scored",
+                )
+            )
+        as_of = self.scored.index_date - pd.Timedelta(days=0 if study.is_published else 1)
+        return Findings(
+            title=study.title or f"Undiagnosed {condition.name}",
+            finding=finding,
+            headlines=headlines,
+            cautions=[*self._cautions(), *review.cautions()],
+            sections=[
+                self._cohort(),
+                self._scores(),
+                self._features(),
+                review.section(),
+                evaluation.in_use(study.thresholds),
+                evaluation.by_subgroup(None),
+            ],
+            methods=self._methods(),
+            results=evaluation.results()
+            | {
+                "auc_without_gap": evaluation.comparison.get(NO_GAP, {}).get("auc"),
+                "cases": int(rows.is_case.sum()),
+                "controls": int((~rows.is_case).sum()),
+                "undiagnosed": len(self.scored),
+                "as_of": None if study.is_published else self.people.as_of,
+                "features": dict(Counter(self._weights.kind)),
+                "review": review.results(),
+                "validation": [] if self.elsewhere is None else self.elsewhere.frame.to_dict("records"),
+                "cohort": flow_rows(self.matched.cases),
+            },
+            scores=self.scored[["person_id", "score"]].assign(index_date=as_of),
+            excluded=pd.concat(
+                cohort.excluded().assign(reason=lambda rows, part=part: f"{part}: " + rows.reason)
+                for part, cohort in (("as a case", self.matched.cases), ("from the scores", self.today))
+                if cohort
+            ),
+            save=self._save,
+        )
+
+    def _cautions(self) -> list[str]:
+        records, drugs, found = self.people.records, self.people.condition.drugs, []
+        if self.study.is_published:
+            found.append(
+                "This follows the published protocol: the model is unpenalised and scores the people "
+                "that it was "
+                "fitted on, so its "
+                "AUC is far too good, and hidden cases are pushed down. Only the matched controls have a score."
+            )
+        if not np.array_equal(self.review.sample.scores, np.sort(self.scored.score)):
+            found.append(
+                "The scores have changed since the charts were drawn. The chart review describes the scores "
+                "as they "
+                "were then. "
+                'To draw charts for these, raise "review_round".'
+            )
+        if not self.people.has_notes:
+            found.append(
+                "There are no notes, so the model has only codes and drugs, and a visit is a day with a record."
+            )
+        if any(drugs.values()) and not CodeIndex(records.codes).matching(drugs):
+            found.append(
+                "None of the condition's drugs is in the data, so someone who is treated without a code "
+                "counts as "
+                "undiagnosed."
+            )
+        return found
+
+    def _cohort(self) -> Section:
+        rows, matched = self.evaluation.rows, self.matched
+        sets = rows[~rows.is_case].groupby("matched_set").size()
+        everyone = pd.concat([rows, matched.pool.assign(is_case=None)], ignore_index=True)
+        traits = usual_traits(everyone).assign(
+            **{
+                "year of the index date": everyone.index_date.dt.year,
+                "Charlson index": pd.Categorical.from_codes(everyone.charlson_band.astype(int), list(CHARLSON_BANDS)),
+            }
+        )
+        if ethnicity := dict(
+            self.people.records.engine.rows(
+                f"SELECT person_id, ethnicity FROM {self.people.records.relations['people']} WHERE "
+                "ethnicity IS "
+                "NOT NULL"
+            )
+        ):
+            traits["ethnicity"] = everyone.person_id.map(ethnicity)
+        groups = {
+            "Cases": everyone.is_case.isin([True]),
+            "Controls": everyone.is_case.isin([False]),
+            "Eligible visits": everyone.is_case.isna(),
+        }
+        figure, counts = flow_of(matched.cases, "cohort_flow", "the cases", "matched")
+        parts: list[str | Table | Figure] = [
+            f"{counted(len(sets), 'case')} had {sets.sum():,} controls: "
+            f"{(sets == self.study.controls).sum():,} had "
+            f"all {self.study.controls}, "
+            f"and {(sets < self.study.controls).sum():,} had fewer. The controls were drawn from "
+            f"{len(matched.pool):,} "
+            "eligible visits of "
+            f"{matched.pool.person_id.nunique():,} people.",
+            figure,
+            characteristics("balance", "Balance of cases and controls", traits, groups),
+            counts,
+        ]
+        return Section(
+            "Cohort",
+            [
+                *parts,
+                *(
+                    flow_of(self.today, "undiagnosed_flow", "those to score", "undiagnosed, and scored")
+                    if self.today
+                    else ()
+                ),
+            ],
+        )
+
+    def _scores(self) -> Section:
+        evaluation, is_case = self.evaluation, self.evaluation.labelled.is_case
+        groups = {"Cases": evaluation.fitted.chances[is_case], "Controls": evaluation.fitted.chances[~is_case]}
+        groups |= {"Undiagnosed now": self.scored.score} if self.today else {}
+        note = (
+            "These AUCs are for diagnosed against undiagnosed, among whom some have it. They do not measure detection."
+        )
+        weighted = " Controls are weighted to resemble all eligible visits." * (not self.study.is_published)
+        table, roc = evaluation.discrimination(note + weighted)
+        scale = (
+            "A score ranks people. It is on the scale of the matched sample, and is not a probability; nor are the "
+            "predictive values for it, below, those of a population."
+        )
+        return Section(
+            "Scores",
+            [
+                scale,
+                Figure("scores", "Scores by group", partial(figures.histograms, scores=groups)),
+                roc,
+                table,
+                *filter(None, [self.elsewhere]),
+            ],
+        )
+
+    @cached_property
+    def _weights(self) -> pd.DataFrame:
+        """The features that pass the rule of selection in everyone, with the strongest association first."""
+        labelled, names = self.evaluation.labelled, pd.Series(self.features.names, dtype=object)
+        found = associations(self.features.matrix, labelled.is_case, labelled.weights)
+        frame = pd.DataFrame(found).assign(
+            kind=names.str.partition(": ")[0], feature=names.str.partition(": ")[2], coefficient=self.final["coef_"]
+        )
+        is_shown_word = (frame.coefficient != 0) & (self.features.holders().to_numpy() >= PEOPLE_TO_SHOW_A_WORD)
+        frame = frame[(frame.feature != "") & passes(found) & ((frame.kind != kinds.WORD) | is_shown_word)]
+        return frame.sort_values("correlation", key=abs, ascending=False, kind="stable")
+
+    def _features(self) -> Section:
+        frame, words = self._weights, self.topics.top_words() if self.topics else []
+        frame = frame.assign(
+            meaning=[_meaning(kind, thing, words) for kind, thing in zip(frame.kind, frame.feature, strict=True)]
+        )
+        frame = frame[["kind", "feature", "meaning", "cases", "controls", "odds_ratio", "correlation", "coefficient"]]
+        shown = {
+            "In cases": "cases:percent",
+            "In controls": "controls:percent",
+            "Odds ratio": "odds_ratio:2",
+            "Coefficient": "coefficient:2",
+        }
+        note, is_topic = (
+            "Unadjusted, and by the strength of the correlation with being a case.",
+            frame.kind == kinds.TOPIC,
+        )
+        kept = in_a_list(
+            [
+                counted(n, kind, "diagnoses" if kind == kinds.DIAGNOSIS else "")
+                for kind, n in Counter(frame.kind).most_common()
+            ]
+        )
+        parts: list[str | Table | Figure] = [
+            f"The rule of selection kept {kept or 'nothing'}."
+            + " The penalty may set a coefficient to zero." * (not self.study.is_published)
+        ]
+        if is_topic.any():
+            parts.append(
+                Table(
+                    "topics",
+                    "The strongest topics",
+                    frame[is_topic][:12],
+                    {"Topic": "feature", "Top words": "meaning", **shown},
+                    note,
+                )
+            )
+        if not is_topic.all():
+            named = {"Kind": "kind", "Feature": "feature", "": "meaning", **shown}
+            parts.append(
+                Table(
+                    "features",
+                    "The strongest other features",
+                    frame[~is_topic][:_SHOWN],
+                    named,
+                    f"{note} Only words of {PEOPLE_TO_SHOW_A_WORD} or more people are shown.",
+                )
+            )
+            parts.append(Table("all_features", "Every feature kept", frame, named, folded=True))
+        return Section("Features", parts)
+
+    def _methods(self) -> list[str]:
+        study, condition, rows, topics = self.study, self.people.condition, self.evaluation.rows, self.topics
+        clinic = " (from a specialty clinic, where that was stated)" * bool(condition.specialties)
+        visits = (
+            f", and {study.visit_days} or more days with a {'note' if topics else 'record'} in each year of it"
+            * bool(study.visit_days)
+        )
+        if study.is_published:
+            index, controls = (
+                "the first such diagnosis",
+                "had a visit with no such diagnosis or drug in the window before it",
+            )
+        else:
+            index, controls = (
+                "its first code or drug",
+                f"met the same rules at a visit within {study.date_within:,} days of the case's date, with "
+                "no such "
+                "code or drug ever before",
+            )
+        cohort = (
+            "We followed the method of Shao et al. (BMC Medical Informatics and Decision Making, "
+            "2019). The "
+            f"{rows.is_case.sum():,} cases had a diagnosis "
+            f"of {condition.name}{clinic}, and their index date was {index}. They were aged {study.min_age} "
+            "or more, "
+            "with a window of "
+            f"{study.window_days:,} days of records before it{visits}. Controls {controls}. We "
+            "matched up to "
+            f"{study.controls} to a case on sex, age within "
+            f"{study.age_within} years, and Charlson index (0, 1-2, 3-4, 5 or more)."
+        )
+        gap = f", less its last {study.gap_days} days" * bool(study.gap_days)
+        model = (
+            f"Features were present or not in the window{gap}: diagnoses, procedures and drugs other than the "
+            "condition's own"
+        )
+        if topics:
+            model += (
+                f", note types, and {len(topics.sizes):,} stable topics, fitted once outside the folds on "
+                f"{topics.about['notes']:,} notes, without their labels"
+            )
+            model += ", with the geriatric findings and words that the notes affirmed" * (not study.is_published)
+        model += (
+            ". We kept those in over 1% of cases or of controls with a correlation beyond 0.05 or an odds ratio beyond "
+            "2, and fitted "
+        )
+        if study.is_published:
+            model += "an unpenalised logistic regression, which scored the same people."
+        else:
+            model += (
+                "a penalised logistic regression with age and sex, weighting controls by the inverse of "
+                "their chance "
+                "of being drawn. Selection and the penalty "
+                f"were repeated in each of {study.folds} folds, grouped by matched set. The "
+                f"{len(self.scored):,} "
+                "people who were eligible and undiagnosed on "
+                f"{self.people.as_of} were scored on their last {study.window_days - study.gap_days:,} days by "
+                "a model "
+                "that had not trained on them."
+            )
+        charts = self.review.sample.charts
+        review = (
+            f"For blinded review we drew a pilot of {(charts.stratum < 0).sum()} cases and "
+            "controls, and "
+            f"{(charts.stratum >= 0).sum():,} undiagnosed people in "
+            f"{charts.stratum.max() + 1} strata of score. Each chart is weighted by the inverse of its chance "
+            "of being "
+            "drawn, and intervals come from beta draws in each stratum."
+        )
+        return [cohort, model, review]
+
+    def _save(self, results: Path) -> None:
+        used = np.flatnonzero(self.final["coef_"])
+        facts = {
+            "condition": asdict(self.people.condition),
+            "days": self.study.window_days - self.study.gap_days,
+            "published": self.study.is_published,
+            "features": [self.features.names[place] for place in used],
+            "intercept": float(self.final["intercept_"]),
+            "topics": self.topics and self.topics.identity,
+        }
+        saved.save_model(results / MODEL, KIND, FORMAT, facts, {"coefficients": self.final["coef_"][used]}, {})
+        if self.topics:
+            self.topics.save(results / MODEL / "topics", {TABLE: topics_csv(self.topics)})
+
+
+def _meaning(kind: str, thing: str, top_words: list[list[str]]) -> str:
+    if kind == kinds.TOPIC:
+        return " ".join(top_words[int(thing)][:10])
+    if kind != kinds.DIAGNOSIS or thing.startswith("SNOMED"):
+        return ""
+    system, code = "icd9cm" if thing.startswith("ICD-9") else "icd10cm", thing.split()[-1].replace(".", "")
+    below = catalogue.codes_below(system, code)
+    return catalogue.title(system, code) or (f"such as: {catalogue.title(system, below[-1])}" if below else "")
