@@ -34,18 +34,11 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 def write_sheet(reviews: Reviews, path: Path, name: str | None, adjudicate: bool) -> Counter[str]:
     """Returns the number of items of each kind."""
-    work: dict[str, dict[str, list[Answer]]] = {}
-    for kind in reviews.offers():
-        desk = Desk(reviews, kind, name) if name else None
-        if desk and adjudicate:
-            desk.take_up_adjudication()
-            work[kind] = {code: given for code, given in desk.disputes().items() if code not in desk.adjudications()}
-        elif not (desk and desk.only_adjudicates):
-            work[kind] = {code: [desk.own[code]] if desk and code in desk.own else [] for code in reviews.titles(kind)}
-    if not (work := {kind: items for kind, items in work.items() if items}):
-        raise GerasError(f"That reviewer has {'no disagreement to settle' if adjudicate else 'nothing to review'}.")
     serial = f"S{secrets.token_hex(4).upper()}"
-    reviews.keep(f"sheet {serial}", {"reviewer": name, "adjudicate": adjudicate})
+    with reviews.together():
+        if not (work := {kind: items for kind, items in _work(reviews, name, adjudicate) if items}):
+            raise GerasError(f"That reviewer has {'no disagreement to settle' if adjudicate else 'nothing to review'}.")
+        reviews.keep(f"sheet {serial}", {"reviewer": name, "adjudicate": adjudicate})
     with (
         staged(path) as partial,
         tempfile.TemporaryDirectory(dir=reviews.file.path.parent) as scratch,
@@ -56,6 +49,20 @@ def write_sheet(reviews: Reviews, path: Path, name: str | None, adjudicate: bool
         for kind, items in work.items():
             book.add_answers(kind, items)
     return Counter({kind: len(items) for kind, items in work.items()})
+
+
+def _work(reviews: Reviews, name: str | None, adjudicate: bool) -> Iterator[tuple[str, dict[str, list[Answer]]]]:
+    """Each kind's items, with the answers to show beside them."""
+    desks = {kind: Desk(reviews, kind, name) if name else None for kind in reviews.offers()}
+    is_reviewer = any(desk and desk.own for desk in desks.values())
+    for kind, desk in desks.items():
+        if desk and adjudicate:
+            if not is_reviewer:
+                desk.take_up_adjudication()
+            agreed = desk.adjudications()
+            yield kind, {code: given for code, given in desk.disputes().items() if code not in agreed}
+        elif not (desk and desk.only_adjudicates):
+            yield kind, {code: [desk.own[code]] if desk and code in desk.own else [] for code in reviews.titles(kind)}
 
 
 class _Book:
@@ -125,7 +132,7 @@ class _Book:
 
     def _write(self, tab: Any, row: int, column: int, pieces: list[str], style: str) -> None:
         """Every second piece stands out."""
-        pieces = [piece.encode(errors="replace").decode() for piece in pieces]
+        pieces = list(map(_printable, pieces))
         if len(text := "".join(pieces)) > _CELL:
             pieces = [text := f"{text[:_CELL]} [cut short: see the rest in the browser]"]
         runs = [[self._styles["hit"], piece] if place % 2 else [piece] for place, piece in enumerate(pieces) if piece]
@@ -143,6 +150,11 @@ def parts(text: str) -> Iterator[str]:
     """The whole of a text, in parts that each fit the height of a row."""
     lines = re.findall(rf"[^\n]{{0,{_WIDTH}}}\n|[^\n]{{1,{_WIDTH}}}(?:[^\S\n]|\Z)|[^\n]{{1,{_WIDTH}}}", text) or [""]
     return ("".join(lines[start : start + _LINES]) for start in range(0, len(lines), _LINES))
+
+
+def _printable(text: str) -> str:
+    """Beside a keyword, XlsxWriter escapes a control character twice, and Excel would show "_x000D_"."""
+    return re.sub(r"[\x00-\x08\x0e-\x1f\ud800-\udfff\ufffe\uffff]", " ", re.sub(r"\r\n?|[\v\f]", "\n", text))
 
 
 def _said(kind: str, given: Answer) -> str:

@@ -33,7 +33,7 @@ for (const button of document.querySelectorAll("#answer button")) {
     isLeaving = true;
     const next = await save(button);
     if (!next) return void (isLeaving = false);
-    sessionStorage.setItem("saved", `Saved “${button.firstChild.data.trim()}” for ${byId("place").textContent.toLowerCase()}`);
+    sessionStorage.setItem("saved", `Saved your last answer: ${button.firstChild.data.trim()}`);
     location.assign(next);
   });
 }

@@ -84,6 +84,13 @@ function move(step) {
   if (entries[index]) show(index);
 }
 
+function read(step) {
+  const pane = byId("text").parentNode;
+  const before = pane.scrollTop;
+  pane.scrollTop += step * 0.8 * pane.clientHeight;
+  if (pane.scrollTop === before) move(step);
+}
+
 function search(query) {
   find((byId("search").value = query));
   backToReading();
@@ -116,6 +123,7 @@ document.addEventListener("keydown", (event) => {
   else if (event.key === "Enter" && inSearch) backToReading();
   else if (event.key === "ArrowDown" && isShortcut(event)) move(1);
   else if (event.key === "ArrowUp" && isShortcut(event)) move(-1);
+  else if (event.key === " " && !event.target.matches("input, button")) read(event.shiftKey ? -1 : 1);
   else return;
   event.preventDefault();
 });
