@@ -112,11 +112,15 @@ def test_two_reviewers_and_adjudication(served, page, kind, key):
             leave_by(page, keys[shown(page)])
     # They agree on 3 of 4, and would on 2 by chance. Fleiss's formula gives an error of 0.375.
     expect(page.locator("#pairs")).to_contain_text(re.compile(r"first and second\s*4\s*3\s*0\.50 \(-0\.23 to 1\.00\)"))
+    if kind == "charts":
+        page.goto(f"{link}charts/agreement?reviewer={(name := 'third')}")
+        with page.expect_navigation():
+            page.get_by_text("I will only adjudicate").click()
     leave_by(page, "a")
     assert shown(page) == 1
     expect(page.locator(".others")).to_contain_text(re.compile("first: (Yes|Keep) why first"))
     leave_by(page, last)
-    expect(page.locator("#disputes")).to_contain_text("by second")
+    expect(page.locator("#disputes")).to_contain_text(f"by {name}")
     with Reviews(folder) as reviews:
         answers = reviews.answers(kind)
     assert list(settled(answers)) == ["yes", "unclear" if kind == "charts" else "no", "no", "no"]
