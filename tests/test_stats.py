@@ -201,6 +201,13 @@ def test_kappas_interval_agrees_with_a_bootstrap():
     assert [found.low, found.high] == pytest.approx(np.quantile(kappas, [0.025, 0.975]), abs=0.008)
 
 
+@pytest.mark.parametrize("differ", [0.03, 0.08, 0.4])
+def test_kappas_interval_covers_the_truth_in_a_pilot_of_twenty(differ):
+    tables = np.random.default_rng(6).multinomial(20, np.array([1 - differ, differ, differ, 1 - differ]) / 2, 200)
+    found = [kappa_with_interval(table.reshape(2, 2)) for table in tables]
+    assert 0.91 <= np.mean([one.low <= 1 - 2 * differ <= one.high for one in found]) < 0.995
+
+
 FRAIL = pd.DataFrame({"frail": np.arange(60) < 10, "age": np.arange(60) % 7})
 NONE_FRAIL = ~FRAIL.frail & (np.arange(60) % 2 == 0)
 

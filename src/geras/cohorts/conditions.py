@@ -7,12 +7,12 @@ from typing import Any
 
 from geras.cohorts.episodes import events_with
 from geras.errors import GerasError
+from geras.instruments.code_table import read_code_table, united
 from geras.instruments.definition import code_lists
 from geras.instruments.patterns import CodeLists
 from geras.records.sql import any_of, literal
 from geras.records.tables import Records
 from geras.settings import Section, read_toml
-from geras.sources.code_table import read_code_table, united
 
 PRESETS = ("dementia", "frailty", "sarcopenia")
 _FILE = Path(__file__).with_name("presets.toml")

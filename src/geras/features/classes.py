@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from geras.errors import GerasError
+from geras.instruments.code_table import code_as_text
 from geras.records.tables import Records
 from geras.settings import read_toml
 from geras.sources import keyed
 from geras.sources.cleaning import Cleaning
-from geras.sources.code_table import code_as_text
 
 DrugClasses = Mapping[str, Sequence[str]]  # By the nine digits of a product's NDC, or by a name or code in lower case.
 _NDC_COLUMNS = ("productndc", "ndc", "ndc9")

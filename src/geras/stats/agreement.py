@@ -4,25 +4,30 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from geras.stats.estimates import Estimate, NotEstimableError, wald
+from geras.stats.estimates import Estimate, Floats, NotEstimableError
+
+_DRAWS, _PRIOR_ITEMS = 4000, 4 / 3
 
 
 def cohen_kappa(table: ArrayLike) -> float | None:
     """Agreement beyond chance, from a square table of counts. None where chance alone would agree always."""
-    counts = np.asarray(table, dtype=float)
-    total = counts.sum()
-    by_chance = counts.sum(axis=0) @ counts.sum(axis=1)
-    return None if by_chance == total**2 else float((total * counts.trace() - by_chance) / (total**2 - by_chance))
+    with np.errstate(all="ignore"):
+        kappa = float(_kappas(np.asarray(table, dtype=float)))
+    return kappa if np.isfinite(kappa) else None
+
+
+def _kappas(tables: Floats) -> Floats:
+    total, by_chance = tables.sum(axis=(-2, -1)), (tables.sum(axis=-2) * tables.sum(axis=-1)).sum(axis=-1)
+    return np.asarray((total * tables.trace(axis1=-2, axis2=-1) - by_chance) / (total**2 - by_chance))
 
 
 def kappa_with_interval(table: ArrayLike) -> Estimate:
-    """The interval is the large-sample one of Fleiss, Cohen and Everitt."""
-    from statsmodels.stats.inter_rater import cohens_kappa
-
-    if (kappa := cohen_kappa(table)) is None:
+    """From Dirichlet draws of the table. The large-sample interval is far too narrow for a pilot of 20 charts."""
+    if (kappa := cohen_kappa(counts := np.asarray(table, dtype=float))) is None:
         raise NotEstimableError("every answer is the same")
-    with np.errstate(all="ignore"):
-        return wald(kappa, cohens_kappa(np.asarray(table, dtype=float)).var_kappa).within(-1, 1)
+    draws = np.random.default_rng(0).dirichlet(counts.ravel() + _PRIOR_ITEMS / counts.size, _DRAWS)
+    low, high = np.quantile(_kappas(draws.reshape(-1, *counts.shape)), [0.025, 0.975])
+    return Estimate(kappa, min(float(low), kappa), max(float(high), kappa))
 
 
 def spearman(first: ArrayLike, second: ArrayLike, weights: ArrayLike) -> float | None:

@@ -123,13 +123,17 @@ class PapersLine:
 
     def roc(self, everyone: Sequence[float] | Floats) -> pd.DataFrame:
         """`sensitivity`, `specificity` and the `cases` above each `threshold` between bins of about 100 people."""
-        groups = np.array_split(np.sort(everyone), min(len(everyone), max(10, round(len(everyone) / _PEOPLE_IN_A_FINE_BIN))))
+        groups = np.array_split(
+            np.sort(everyone), min(len(everyone), max(10, round(len(everyone) / _PEOPLE_IN_A_FINE_BIN)))
+        )
         edges, sizes = np.array([0, *(group[-1] for group in groups[:-1]), 1]), np.array(list(map(len, groups)))
         cases = np.minimum(sizes, np.round(self.slope * (edges[1:] + edges[:-1]) / 2 * sizes))
         if not 0 < cases.sum() < sizes.sum():
             raise NotEstimableError("only one answer was given")
         above, cleared = np.append(np.cumsum(cases[::-1])[::-1], 0), np.append(0, np.cumsum(sizes - cases))
-        return pd.DataFrame({"threshold": edges, "sensitivity": above / above[0], "specificity": cleared / cleared[-1], "cases": above})
+        return pd.DataFrame(
+            {"threshold": edges, "sensitivity": above / above[0], "specificity": cleared / cleared[-1], "cases": above}
+        )
 
 
 def area_under(curve: pd.DataFrame) -> float:

@@ -7,11 +7,11 @@ from typing import Any
 import tomli_w
 
 from geras.features import candidates
+from geras.instruments.code_table import read_code_table
 from geras.instruments.definition import Definition, built_in_content, definition_of
 from geras.records.systems import DIAGNOSES, TITLES
 from geras.records.tables import Records
 from geras.settings import Section
-from geras.sources.code_table import read_code_table
 from geras.studies.claims_frailty.settings import ClaimsFrailty
 
 TERMS = {"age_years": "age, for each year", "male": "male sex", "white": "white race"}

@@ -13,11 +13,11 @@ from geras.cohorts.tables import own_cohort, with_covariates, with_own_outcomes
 from geras.errors import GerasError
 from geras.features.claims import with_visits
 from geras.features.topics import topics_present, with_notes
+from geras.instruments.code_table import read_code_table, united
 from geras.instruments.definition import built_in, with_window
 from geras.instruments.patterns import CodeLists
 from geras.records.tables import Records
 from geras.report.findings import Findings, in_a_list
-from geras.sources.code_table import read_code_table, united
 from geras.sources.keyed import Keyed
 from geras.sources.notes import Notes
 from geras.stats.labelled import Labelled

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from geras.errors import GerasError
+from geras.instruments.patterns import is_pattern
 from geras.records.systems import DIAGNOSES, SHAPES, has_shape, normal_code
 from geras.records.tables import Records
 from geras.sources.cleaning import Cleaning
@@ -24,16 +25,26 @@ def read_code_table(given: Any, records: Records) -> dict[str, dict[str, list[st
     for name, system, written in records.engine.rows(f"SELECT {category}, system, code FROM {table.relation}"):
         if not (name and system and written):
             raise GerasError(f"{table.name}: a row lacks its {' or '.join(table.columns)}. Fill in every cell.")
-        code = normal_code(system, re.sub(r"(?<=[0-9.])x+$|(?<=\.)X+$", "", written))
-        if system in SHAPES and not has_shape(system, code):
-            raise GerasError(f'{table.name}: "{written[:12]}" is not a code of {system}. Write one code in each row.')
-        if system == "ndc" and code.count("-") == 1:
-            code = "".join(part.zfill(width) for part, width in zip(code.split("-"), (5, 4), strict=True))
-        is_prefix = (
-            system in DIAGNOSES or (system != "drug" and written.endswith("*")) or (system == "ndc" and len(code) == 9)
-        )
-        lists[name][system].append(code + "*" * is_prefix)
+        if not (pattern := _pattern(system, written)):
+            raise GerasError(
+                f'{table.name}: "{written[:16]}" is not a code of {system}. Write one code in each row, or a range of '
+                "diagnoses whose ends are of one length, as in C00-C96."
+            )
+        lists[name][system].append(pattern)
     return {name: dict(by_system) for name, by_system in lists.items()}
+
+
+def _pattern(system: str, written: str) -> str | None:
+    ends = re.split(r"\s*[-\N{EN DASH}]\s*(?=\w)", written) if system in DIAGNOSES else [written]
+    codes = [normal_code(system, re.sub(r"(?<=[0-9.])x+$|(?<=\.)X+$", "", end)) for end in ends]
+    if system in SHAPES and not all(has_shape(system, code) for code in codes):
+        return None
+    if system in DIAGNOSES:
+        return pattern if is_pattern(pattern := "-".join(f"{code}*" for code in codes)) else None
+    (code,) = codes
+    if system == "ndc" and code.count("-") == 1:
+        code = "".join(part.zfill(width) for part, width in zip(code.split("-"), (5, 4), strict=True))
+    return code + "*" * ((system != "drug" and written.endswith("*")) or (system == "ndc" and len(code) == 9))
 
 
 def united(lists: Iterable[Mapping[str, Sequence[str]]]) -> dict[str, list[str]]:
