@@ -25,7 +25,7 @@ from geras.text.reader import Reader
 from geras.topics.model import TopicModel, fit_model, load_model
 from geras.topics.options import Options
 
-_NOTES_IN_A_STEP = 200_000
+_NOTES_IN_A_STEP, _NOTES_REMEMBERED = 200_000, 4_000_000
 
 
 def with_notes(cohort: Cohort, days: int) -> tuple[Cohort, Notes]:
@@ -87,6 +87,27 @@ def topics_present(
     key = (model.identity, model.options.present_from, reader.lexicon.identity)
     both = in_any_note(notes, rows, names * 2, in_notes, key, threads, steps).matrix
     return Features(both[:, : len(names)], rows, names), Features(both[:, len(names) :], rows, names)
+
+
+class PresentOnce:
+    """The topics in each text, which are not inferred twice where windows overlap or a note was copied."""
+
+    def __init__(self, model: TopicModel) -> None:
+        self._model = model
+        self._known: dict[int, bytes] = {}
+
+    def __call__(self, texts: pa.Array) -> Any:
+        keys = list(map(hash, texts.to_pylist()))
+        topics = [self._known.get(key) for key in keys]
+        new = [place for place, found in enumerate(topics) if found is None]
+        present = self._model.present(texts.take(pa.array(new, pa.int64())))
+        for place, found in zip(new, np.split(present.indices.astype(np.uint16), present.indptr[1:-1]), strict=False):
+            topics[place] = found.tobytes()
+            if len(self._known) < _NOTES_REMEMBERED:
+                self._known[keys[place]] = found.tobytes()
+        columns = np.frombuffer(b"".join(filter(None, topics)), np.uint16)
+        starts = np.cumsum([0, *(len(found or b"") // 2 for found in topics)])
+        return sparse.csr_array((np.ones(len(columns)), columns, starts), (len(texts), len(self._model.sizes)))
 
 
 def in_any_note(

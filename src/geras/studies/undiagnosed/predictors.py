@@ -20,7 +20,7 @@ from geras.features.classes import category_of
 from geras.features.evidence import DRUGS
 from geras.features.matrix import Features
 from geras.features.people import age_and_sex
-from geras.features.topics import in_any_note, with_notes
+from geras.features.topics import PresentOnce, in_any_note, with_notes
 from geras.instruments.patterns import CodeIndex, CodeLists
 from geras.instruments.signals import join_codes
 from geras.records.systems import DIAGNOSES, PROCEDURES, TITLES, dotted
@@ -93,17 +93,21 @@ class Predictors:
     def _findings(self) -> list[str]:
         return [] if self.published else [concept for concept in built_in().concepts if concept not in scales()]
 
-    def _read(self, texts: pa.Array, vocabulary: pa.Array) -> Any:
+    @cached_property
+    def _present(self) -> PresentOnce:
         assert self.topics
+        return PresentOnce(self.topics)
+
+    def _read(self, texts: pa.Array, vocabulary: pa.Array) -> Any:
         if self.published:
-            return self.topics.present(texts)
+            return self._present(texts)
         found = self._reader.mentions(texts)
         found = found.filter(pc.and_(pc.equal(found["status"], "present"), pc.equal(found["subject"], "patient")))
         column = pc.index_in(found["concept"], pa.array(self._findings, found["concept"].type)).fill_null(-1).to_numpy()
         places = (found["note"].to_numpy()[column >= 0], column[column >= 0])
         findings = sparse.csr_array((np.ones(len(places[0])), places), (len(texts), len(self._findings)))
         return sparse.hstack(
-            [self.topics.present(texts), findings, word_counts(self._reader.affirmed_text(texts), vocabulary)]
+            [self._present(texts), findings, word_counts(self._reader.affirmed_text(texts), vocabulary)]
         )
 
     def _of_events(self, cohort: Cohort, rows: pd.Index, days: int) -> Features:
