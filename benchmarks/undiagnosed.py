@@ -28,7 +28,7 @@ def fit_topics(folder, notes):
 
 
 def make_data(folder, notes, share):
-    """A note joins two real documents, so that no two are alike. Everyone is eligible, and so is read again to score."""
+    """A note joins two real documents, so that few are alike. Everyone is eligible, and so is read again to score."""
     import duckdb
     import pandas as pd
 
@@ -50,7 +50,8 @@ def make_data(folder, notes, share):
             UNION ALL SELECT n, DATE '2023-12-31' - draw(n, 'day', 150), 'icd10cm', 'G309' FROM range({cases}) t(n)
         ) TO '{folder}/events.parquet';
         COPY (SELECT n AS note_id, n % {people} AS person_id, some_day(n) AS date, 'type ' || draw(n, 0, 90) AS type,
-            a.text || ' ' || b.text || {SIGNS}[1 + if(draw(n, 1, if(n % {people} < {cases}, 80, 300)) = 0, 1 + n % 3, 0)]
+            a.text || ' ' || b.text ||
+            {SIGNS}[1 + if(draw(n, 1, if(n % {people} < {cases}, 80, 300)) = 0, 1 + n % 3, 0)]
             AS text FROM range({count}) t(n) JOIN documents a ON a.index = draw(n, 'a', {len(documents)})
             JOIN documents b ON b.index = draw(n, 'b', {len(documents)})
         ) TO '{folder}/notes.parquet' (ROW_GROUP_SIZE 10000)

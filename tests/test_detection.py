@@ -25,6 +25,7 @@ from geras.models.contest import Reading
 from geras.models.learners import LEARNERS
 from geras.models.selection import anova_f, elbow
 from geras.models.shapley import shap_values
+from geras.store.reviews import Reviews
 from geras.studies.detection.detector import load_detector, with_care
 from geras.studies.detection.predictors import Coding, gathered
 from geras.studies.detection.settings import LEARNER_NAMES
@@ -221,6 +222,11 @@ def test_experts_who_saw_the_ranking_are_judged_on_other_people(tmp_path):
     assert found["terms"] == ["a rollator"] and 0.6 < found["rows_judged"] / found["rows"] < 0.8
     assert geras.run(study, tmp_path, terms=marked, terms_chosen_blind=True)["rows_judged"] == found["rows"]
     assert "keep 0 terms" in error_of(geras.run, study, tmp_path, terms=sheet)
+    with Reviews(tmp_path) as reviews:
+        for term, *answers in (("a rollator", "yes", "yes"), ("today", "yes", "no"), ("came", "no", "no")):
+            for reviewer, answer in zip(("first", "second"), answers, strict=True):
+                reviews.answer("terms", term, reviewer, answer)
+    assert geras.run(study, tmp_path)["terms"] == ["a rollator"]
 
 
 def test_the_published_protocol_on_measurements(system, tmp_path):

@@ -17,6 +17,7 @@ from sklearn.metrics import cohen_kappa_score, roc_auc_score
 import geras
 from geras.cli import main
 from geras.models import cross_fitting
+from geras.store.reviews import Reviews
 from geras.studies.kinds import KINDS, read_study
 
 from helpers import ROOT, error_of, write
@@ -244,6 +245,17 @@ def test_reviewers_marks_replace_the_word_list_and_fit_only_their_own_topics(cou
     assert frozen["frailty_topics"] == [0, 1, 2, 3]
     assert "the same file twice" in error_of(geras.run, notes(system, marks=[path, path]), folder)
     assert "holds a note-frailty study" in error_of(geras.run, claims(system), folder)
+
+
+@pytest.mark.usefixtures("without_figures")
+def test_a_finished_review_marks_the_topics_and_no_others(counted, system, copy_of):
+    with Reviews(folder := copy_of(counted)) as reviews, reviews.together():
+        for place, key in enumerate(reviews.keys("topics")):
+            reviews.answer("topics", key, "first", "yes" if place in (2, 5) else "no")
+        reviews.answer("topics", key, "second", "yes")
+    found = geras.run(notes(system), folder)
+    assert found["frailty_topics"] == [2, 5] and "second has marked 1 of" in found.summary
+    assert not geras.run(notes(system, seed=1), folder)["reviewed"]
 
 
 def test_follow_up_is_never_invented_and_ones_own_deaths_exclude(system, tmp_path):

@@ -50,9 +50,7 @@ def run(study: Undiagnosed, run: Run) -> Findings:
     if people.has_notes:
         topics = study.topics.fitted(notes, study.seed, run)
     predictors = Predictors(condition.own_codes, topics, study.is_published, run.threads, run.steps)
-    features = predictors.of(before_gap, days)
-    holders = features.holders()
-    features = features.only([name for name in features.names if holders[name] >= _LEAST_HOLDERS or ": " not in name])
+    features = _not_rare(earlier := predictors.of(before_gap, days))
 
     fitter, model = Fitter(labelled, run.steps, run.threads), _model(study, features)
     fold_of = fold_numbers(labelled, study.folds, study.seed)
@@ -65,8 +63,9 @@ def run(study: Undiagnosed, run: Run) -> Findings:
     judged = Evaluation(by_person, rows, MODEL_TITLE, fitted, evaluation.baselines(fitter, rows, splits), None)
     progress.say(first_finding(judged, condition))
     if study.gap_days:
-        whole = features.either(predictors.of(matched.both, study.gap_days, features.names))
-        judged = replace(judged, rivals=[*judged.rivals, evaluation.rival(fitter, NO_GAP, model, whole, splits)])
+        whole = _not_rare(_together(earlier, predictors.of(matched.both, study.gap_days)))
+        without_gap = evaluation.rival(fitter, NO_GAP, _model(study, whole), whole, splits)
+        judged = replace(judged, rivals=[*judged.rivals, without_gap])
 
     if today is None:
         scored = rows.assign(score=fitted.chances)[~rows.is_case]
@@ -86,6 +85,16 @@ def _condition(study: Undiagnosed, run: Run) -> Condition:
     specialties = () if "any" in study.specialties else study.specialties or condition.specialties
     condition = replace(condition, keywords=study.keywords or condition.keywords, specialties=specialties)
     return condition.narrowed() if study.is_published else condition
+
+
+def _not_rare(features: Features) -> Features:
+    holders = features.holders()
+    return features.only([name for name in features.names if holders[name] >= _LEAST_HOLDERS or ": " not in name])
+
+
+def _together(first: Features, second: Features) -> Features:
+    names = sorted(dict.fromkeys([*first.names, *second.names]), key=lambda name: name.startswith(f"{WORD}: "))
+    return first.only(names).either(second.only(names))
 
 
 def _model(study: Undiagnosed, features: Features) -> Any:
