@@ -122,6 +122,11 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument(
         "--compare", metavar="FILE", help="your own scores, to set beside these with each difference explained"
     )
+    answers = score.add_argument_group("questionnaires")
+    answers.add_argument(
+        "--answers", metavar="CODING", help="what numbers mean: points, yes-no (1 yes, 0 no) or one-two (1 yes, 2 no)"
+    )
+    answers.add_argument("--missing", metavar="A,B", help="your own codes for no answer, such as 7,9")
     explain = command("explain", "trace each point of one person's scores to their records")
     explain.add_argument("person_id", metavar="PERSON_ID")
     for added in (score, explain):
@@ -130,7 +135,7 @@ def _parser() -> argparse.ArgumentParser:
     for added in (check, score, explain, *_topic_commands(topics), _mentions_command(commands)):
         _add_reading_options(added)
     init = commands.add_parser("init", help="write a study file with every setting explained")
-    init.add_argument("study", metavar="STUDY", help="claims-frailty, note-frailty or detection")
+    init.add_argument("study", metavar="STUDY", help="claims-frailty, note-frailty, detection or short-form")
     init.add_argument("-o", "--output", default="study.toml", metavar="FILE", help="default: study.toml")
     run = commands.add_parser("run", help="run a study, or resume one, and write its report")
     run.add_argument("study", metavar="study.toml", help="the study file, such as `geras init` writes")
@@ -209,7 +214,7 @@ def _add_scoring_options(parser: argparse.ArgumentParser) -> None:
         type=lambda names: [names] if os.path.isfile(names) else names.split(","),  # noqa: PTH113
         help="by default segal, segal_race_free, kim, hfrs, va_fi, charlson and elixhauser; also charlson_quan2011, "
         "charlson_deyo, charlson_deyo_quan2011, or your own FILE.toml. For a table of measurements: fried, sppb, "
-        "ewgsop2, awgs2019, fnih, sdoc, any_muscle_test",
+        "ewgsop2, awgs2019, fnih, sdoc, any_muscle_test. For a table of answers: kihon, sarc_f, frail_scale",
     )
     group.add_argument(
         "--as-of", metavar="DATE", help="a day like 2020-12-31, or last-diagnosis (default: the last day of data)"

@@ -1,4 +1,4 @@
-"""Scoring a table of measurements, which has a row for each person or visit and needs no records."""
+"""Scoring a table of measurements or answers, which has a row for each person or visit and needs no records."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from geras.errors import GerasError, counted
-from geras.instruments.measured import find_measured
+from geras.instruments.answers import Answers
+from geras.instruments.definition import is_questionnaire
+from geras.instruments.measured import Measured, find_measured
+from geras.instruments.questionnaire import Questionnaire, find_questionnaire
 from geras.instruments.measurements import refuse_other_units
 from geras.records.engine import Engine
 from geras.records.sql import quoted, select_list
@@ -24,25 +27,37 @@ def measured(
     for option in ("as_of", "index_dates", "window", "kim_tables", "report", "compare"):
         if options.get(option) is not None:
             raise GerasError(
-                f"--{option.replace('_', '-')} is for claims, and {names[0]} scores a table of measurements."
+                f"--{option.replace('_', '-')} is for claims, and {names[0]} scores a table of measurements or answers."
             )
-    instruments, (target, work) = list(map(find_measured, names)), output or (None, None)
-    columns: dict[str, keyed.Column] = {"person_id": read_identifier}
-    columns |= {name: read for instrument in instruments for name, read in instrument.columns.items()}
+    tests = [find_measured(name.lower()) for name in names if not is_questionnaire(name)]
+    asked = [find_questionnaire(name) for name in names if is_questionnaire(name)]
+    if len({questionnaire.name for questionnaire in asked}) < len(asked):
+        raise GerasError("Two of the questionnaires have the same name. Give each a name of its own.")
+    columns = {name: read for test in tests for name, read in test.columns.items()}
+    answers, (target, work) = Answers(asked, options.get("answers"), options.get("missing")), output or (None, None)
     with closing(Engine(work, options.get("memory"))) as engine:
-        table = keyed.read_table(data, "measurements", engine, columns, ["person_id"], keyed.as_given)
+        if asked:
+            table = answers.read(data, engine, columns)
+        else:
+            columns = {"person_id": read_identifier, **columns}
+            table = keyed.read_table(data, "measurements", engine, columns, ["person_id"], keyed.as_given)
+            refuse_other_units(engine, table.relation, table.columns, table.name)
         outputs.refuse_to_overwrite([target], table.paths)
-        refuse_other_units(engine, table.relation, table.columns, table.name)
         kinds = engine.types(table.relation)
         selected = {
-            name: f"CAST({quoted(name)} AS INTEGER)" if kinds[name] == "BOOLEAN" else quoted(name) for name in kinds
+            name: f"CAST({quoted(name)} AS INTEGER)" if kinds[name] == "BOOLEAN" else quoted(name)
+            for name in sorted(table.columns, key=lambda name: name != "person_id")
         }
-        for instrument in instruments:
-            selected |= instrument.scored(table.columns, table.name)
+        for test in tests:
+            selected |= test.scored(table.columns, table.name)
+        for questionnaire in asked:
+            selected |= questionnaire.scored(answers.points_of(questionnaire))
         relation = engine.table(f"SELECT {select_list(selected)} FROM {table.relation}")
         lines = [f"Scored {counted(engine.count(relation), 'row')}."]
+        instruments: list[Measured | Questionnaire] = [*tests, *asked]
         for instrument in instruments:
             bands = dict(engine.rows(f"SELECT {instrument.name}_band, count(*) FROM {relation} GROUP BY 1"))
             tallies = [(name, bands.get(name, 0)) for name in instrument.band_names]
-            lines += ["", instrument.title, *aligned([*tallies, ("too little measured to tell", bands.get(None, 0))])]
+            unknown = f"too little {'measured' if instrument in tests else 'answered'} to tell"
+            lines += ["", instrument.title, *aligned([*tallies, (unknown, bands.get(None, 0))])]
         yield engine, relation, "\n".join(lines)

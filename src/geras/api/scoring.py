@@ -13,6 +13,7 @@ from geras.instruments.definition import (
     Instruments,
     find_definitions,
     instrument_names,
+    is_questionnaire,
     measured_names,
     with_window,
 )
@@ -46,13 +47,16 @@ class ExplainOptions(ReadOptions, total=False):
 class ScoreOptions(ExplainOptions, total=False):
     report: FilePath | None
     compare: Any
+    answers: str | None
+    missing: str | Sequence[str | int] | None
 
 
 def score(data: Any, instrument: Instruments = None, **options: Unpack[ScoreOptions]) -> "pd.DataFrame":
     """Score everyone: one row per person and index date, with each instrument's score, band and status.
 
     The options are those of `geras score`: `as_of`, `index_dates`, `window`, `report`, `compare`, `kim_tables`,
-    `date_format`, `cache` and `memory`. The command's summary is in `attrs["summary"]` of the result.
+    `answers`, `missing`, `date_format`, `cache` and `memory`. The command's
+    summary is in `attrs["summary"]` of the result.
 
     >>> import pandas as pd
     >>> events = pd.DataFrame({"person_id": [1, 1, 2], "code": ["I21.9", "E11.22", "I10"]})
@@ -141,10 +145,13 @@ def _scored(
     target, work = output or (None, None)
     with plain_errors(), ExitStack() as stack:
         instrument = instrument_names(instrument) or [""]
-        if {name.lower() for name in instrument} <= set(measured_names()):
+        asked = list(filter(is_questionnaire, instrument))
+        if not asked and (options.get("answers") or options.get("missing")):
+            raise GerasError("--answers and --missing are for a questionnaire. Name one, such as --instrument kihon.")
+        if all(name in asked or name.lower() in measured_names() for name in instrument):
             from geras.api.measuring import measured
 
-            yield stack.enter_context(measured(data, [name.lower() for name in instrument], output, options))
+            yield stack.enter_context(measured(data, instrument, output, options))
             return
         report = outputs.checked_target(given, (".html", ".htm")) if (given := options.get("report")) else None
         compared = options.get("compare") is not None

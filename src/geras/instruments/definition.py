@@ -26,6 +26,7 @@ MAX_CONDITIONS = 2000
 MAX_WEIGHT = 10_000
 COLUMN_NAME = "[a-z][a-z0-9_]{0,21}"
 MEASURES = Path(__file__).parent / "measures"
+QUESTIONNAIRES = Path(__file__).parent / "questionnaires"
 _FOLDER = Path(__file__).parent / "definitions"
 LISTS = (*CLAIM_CODES, "ndc", "rxnorm", "snomed")
 _KEYS = (
@@ -110,6 +111,16 @@ def built_in_names() -> list[str]:
     return [*DEFAULT, *sorted({path.stem for path in _FOLDER.glob("*.toml")} - set(DEFAULT))]
 
 
+def questionnaire_names() -> list[str]:
+    return sorted(path.stem for path in QUESTIONNAIRES.glob("*.toml"))
+
+
+def is_questionnaire(name: str) -> bool:
+    if _is_path(name):
+        return "items" in read_toml(Path(name))
+    return name.lower().replace("-", "_") in questionnaire_names()
+
+
 def measured_names() -> list[str]:
     """The instruments that score a table of measurements, and not records."""
     return sorted(path.stem for path in MEASURES.glob("*.toml"))
@@ -123,13 +134,19 @@ def instrument_names(wanted: Instruments) -> list[str]:
 
 
 def find_definitions(wanted: Instruments) -> list[Definition]:
-    definitions = [_parse(Path(name)) if _is_path(name) else built_in(name) for name in instrument_names(wanted)]
+    definitions = [_parse(Path(name)) if _is_path(name) else built_in(name) for name in _for_claims(wanted)]
     if not definitions:
         raise GerasError(f"No instrument is named. The choices are: {', '.join(built_in_names())}.")
     columns = [d.name + suffix for d in definitions for suffix in ("", "_band", "_status")]
     if clashes := sorted({name for name in columns if columns.count(name) > 1 or name in ("person_id", "index_date")}):
         raise GerasError(f'Two columns would be called "{clashes[0]}". Give each instrument a name of its own.')
     return definitions
+
+
+def _for_claims(wanted: Instruments) -> list[str]:
+    for name in filter(is_questionnaire, names := instrument_names(wanted)):
+        raise GerasError(f"{name} scores a table of answers. Score it apart from the instruments for claims.")
+    return names
 
 
 def with_window(definition: Definition, days: int | None) -> Definition:
@@ -155,7 +172,7 @@ def _built_in_path(name: str) -> Path:
     if (key := name.lower().replace("-", "_")) not in built_in_names():
         if key in measured_names():
             raise GerasError(f"{key} scores a table of measurements. Score it apart from the instruments for claims.")
-        choices = built_in_names() + measured_names()
+        choices = built_in_names() + measured_names() + questionnaire_names()
         raise GerasError(not_one_of("an instrument", name, choices) + " Or give a .toml definition file.")
     return _FOLDER / f"{key}.toml"
 

@@ -16,7 +16,7 @@ from geras.records.sql import all_of, any_of, first_that_holds, is_in, literal, 
 from geras.settings import read_toml
 from geras.sources import keyed
 
-_TESTS = {"below": "<", "at_most": "<=", "at_least": ">=", "above": ">"}
+TESTS = {"below": "<", "at_most": "<=", "at_least": ">=", "above": ">"}
 Rule = Mapping[str, Any]
 
 
@@ -153,7 +153,7 @@ def _met(rules: Sequence[Rule], values: Mapping[str, str]) -> list[str]:
 def _holds(value: str, test: str | Mapping[str, Any]) -> str:
     if isinstance(test, str):
         return f"{value} = {literal(test)}"
-    return all_of(f"{value} {_TESTS[kind]} {literal(bound)}" for kind, bound in test.items())
+    return all_of(f"{value} {TESTS[kind]} {literal(bound)}" for kind, bound in test.items())
 
 
 def _steps(value: str, test: Mapping[str, Sequence[float]]) -> str:

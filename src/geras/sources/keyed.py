@@ -13,6 +13,7 @@ from geras.sources import mapping, spellings
 from geras.sources.cleaning import Cleaning, Fault, Outcome
 from geras.sources.files.file import File, Hints
 from geras.sources.files.reader import Reader
+from geras.sources.files.table import trimmed
 from geras.sources.values import read_coded, read_days, read_identifier, read_number, read_required_days
 
 Column = Callable[[Cleaning, str], str]  # The SQL of a column, given its name.
@@ -62,8 +63,13 @@ def read_table(
     required: Sequence[str],
     others: Column | None = None,
     date_format: str | None = None,
+    *,
+    of_answers: bool = False,
 ) -> Keyed:
-    """These tables say what the user expects, so a single unusable row is an error. `others` reads all the rest."""
+    """These tables say what the user expects, so a single unusable row is an error. `others` reads all the rest.
+
+    In a table `of_answers`, "none" is an answer, and a data frame's empty row is someone who gave none.
+    """
     reader = Reader(engine)
     known = {name for column in columns for name in (column, *_OTHER_NAMES.get(column, ()))}
     files = reader.open_given(given, role, Hints(known.__contains__))
@@ -79,7 +85,8 @@ def read_table(
     cleaning = Cleaning(reader, table, mapping.Mapping(names, date_format=date_format))
     read = {name: columns.get(name, others or text)(cleaning, name) for name in names}
     outcome, _ = cleaning.account(tolerated=0)
-    filled = f"coalesce({', '.join(map(table.filled, table.types))}) IS NOT NULL"
+    cells = (f"nullif({trimmed(table.text(c))}, '')" if of_answers else table.filled(c) for c in table.types)
+    filled = "TRUE" if of_answers and not files[0].path else f"coalesce({', '.join(cells)}) IS NOT NULL"
     relation = engine.table(cleaning.select(read, f"{outcome} IS NULL AND {filled}") + " ORDER BY _at")
     if not engine.any(relation):
         raise GerasError(f"{table.name} has no rows. Export it again.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from geras.errors import GerasError
 from geras.records.engine import Engine
+from geras.records.sql import quoted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,8 +101,9 @@ def write_once(path: Path, sheet: "pd.DataFrame") -> Path:
 
 def _with_exact_ids(engine: Engine, relation: str, largest: int) -> str:
     """The table, with its identifiers as text if the format's numbers would round them."""
-    ids, kind = next(iter(engine.types(relation).items()))
-    if kind == "VARCHAR" or not engine.any(f"{relation} WHERE {ids} NOT BETWEEN -{largest} AND {largest}"):
+    name, kind = next(iter(engine.types(relation).items()))
+    ids = quoted(name)
+    if "INT" not in kind or not engine.any(f"{relation} WHERE {ids} NOT BETWEEN -{largest} AND {largest}"):
         return f"SELECT * FROM {relation}"
     return f"SELECT * REPLACE (CAST({ids} AS VARCHAR) AS {ids}) FROM {relation}"
 
