@@ -43,10 +43,11 @@ CONDITIONS = {
 
 
 class Survey:
-    def __init__(self, folder, min_age):
+    def __init__(self, folder, min_age, examined_only=True):
         self.folder = Path(folder)
         demographics = self._read("DEMO")
-        self.demographics = demographics[(min_age <= demographics.RIDAGEYR) & demographics.RIDEXMON.notna()]
+        is_kept = demographics.RIDEXMON.notna() | (not examined_only)
+        self.demographics = demographics[(min_age <= demographics.RIDAGEYR) & is_kept]
         year = self.demographics.SDDSRVYR.map({7: 2012, 8: 2014})
         month = self.demographics.RIDEXMON.map({1: 2, 2: 8})
         self.examined = pd.to_datetime({"year": year, "month": month, "day": 1})

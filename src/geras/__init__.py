@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from geras.api.topics import apply_topics_to_file as apply_topics_to_file
     from geras.api.topics import fit_topics as fit_topics
     from geras.errors import GerasError as GerasError
+    from geras.models.items.choice import ShortFormClassifier as ShortFormClassifier
     from geras.models.linear import AdaptiveLasso as AdaptiveLasso
     from geras.models.linear import Stepwise as Stepwise
     from geras.models.selection import ElbowSelector as ElbowSelector
@@ -41,6 +42,7 @@ _HOMES = {
     "api.studies": ("Results", "init", "run"),
     "api.topics": ("apply_topics", "apply_topics_to_file", "fit_topics"),
     "errors": ("GerasError",),
+    "models.items.choice": ("ShortFormClassifier",),
     "models.linear": ("AdaptiveLasso", "Stepwise"),
     "models.selection": ("ElbowSelector",),
     "records.tables": ("Records",),

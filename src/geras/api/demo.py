@@ -35,6 +35,14 @@ STUDIES = {
         "labels": "simulated/sarcopenia.csv",
         "folds": 4,
     },
+    "short-form": {
+        "title": f"A short Kihon Checklist, in {_SIMULATED}",
+        "data": "simulated/kihon.csv",
+        "instrument": "kihon",
+        "folds": 4,
+        "curves_up_to": 8,
+        "embed": 500,
+    },
 }
 
 

@@ -9,8 +9,8 @@ from geras.errors import GerasError, counted
 from geras.instruments.answers import Answers
 from geras.instruments.definition import is_questionnaire
 from geras.instruments.measured import Measured, find_measured
-from geras.instruments.questionnaire import Questionnaire, find_questionnaire
 from geras.instruments.measurements import refuse_other_units
+from geras.instruments.questionnaire import Questionnaire, find_questionnaire
 from geras.records.engine import Engine
 from geras.records.sql import quoted, select_list
 from geras.report.text import aligned

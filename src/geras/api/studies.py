@@ -3,6 +3,7 @@
 import os
 import platform
 from collections.abc import Mapping
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from geras.api.reading import FilePath, ReadOptions, opened, plain_errors
 from geras.cohorts.cohort import with_reach
 from geras.errors import GerasError, counted
+from geras.records.engine import Engine
 from geras.records.tables import Records
 from geras.report.findings import Findings, Table
 from geras.report.study_files import write_study
@@ -25,7 +27,7 @@ from geras.store import outputs
 from geras.store.steps import Steps
 from geras.store.study_folder import FORMAT, REPORT, STEPS, StudyFolder, file_fingerprint
 from geras.studies.kinds import blank_study, read_study
-from geras.studies.study import Run, Study
+from geras.studies.study import AnyStudy, Run, Study, TableRun, TableStudy
 from geras.studies.study_file import recorded
 from geras.topics.options import thread_count
 from geras.version import VERSION
@@ -85,15 +87,26 @@ def run(
         folder = StudyFolder(target, settings.NAME)
         steps = Steps(folder.path / STEPS)
         reading = ReadOptions(date_format=settings.date_format, memory=memory, cache=cache or steps.folder)
-        with outputs.work_folder(folder.path) as work, opened(settings.data, settings.needs, work, reading) as records:
-            records = with_reach(records, settings.data_begin, settings.data_end)
-            try:
-                findings = _finished(settings, Run(records, steps, workers, folder.path, work))
-            except NotEstimableError as problem:
-                raise GerasError(f"The study's model could not be fitted: {problem}.") from None
-            with folder.replaced(work, records.paths) as fresh:
-                results = write_study(findings, _record(settings, home, records), fresh)
-        steps.drop_unused(records.copies)
+        with outputs.work_folder(folder.path) as work, ExitStack() as stack:
+            if isinstance(settings, Study):
+                records = stack.enter_context(opened(settings.data, settings.needs, work, reading))
+                records = with_reach(records, settings.data_begin, settings.data_end)
+                try:
+                    findings = _finished(settings, Run(records, steps, workers, folder.path, work))
+                except NotEstimableError as problem:
+                    raise GerasError(f"The study's model could not be fitted: {problem}.") from None
+                paths, copies, inputs = records.paths, records.copies, _fingerprints(settings, records)
+            else:
+                assert isinstance(settings, TableStudy)
+                paths, copies = [], []
+                findings = settings.run(
+                    TableRun(stack.enter_context(closing(Engine(work, memory))), steps, workers, paths)
+                )
+                inputs = {"inputs": [file_fingerprint(path) for path in dict.fromkeys(paths)]}
+            findings = replace(findings, cautions=[*filter(None, [settings.remark]), *findings.cautions])
+            with folder.replaced(work, paths) as fresh:
+                results = write_study(findings, _record(settings, home) | inputs, fresh)
+        steps.drop_unused(copies)
     report = Path(output) / REPORT
     reused = [f"Reused {counted(len(steps.reused), 'finished step')}."] * bool(steps.reused)
     lines = [" ".join(findings.finding), "", *findings.cautions, *reused, f"Wrote {report}."]
@@ -101,7 +114,7 @@ def run(
     return Results(report, results, findings.scores, tables, "\n".join(lines), steps.done, steps.reused)
 
 
-def _read(given: FilePath | Mapping[str, Any], changes: Mapping[str, Any]) -> tuple[Study, Path]:
+def _read(given: FilePath | Mapping[str, Any], changes: Mapping[str, Any]) -> tuple[AnyStudy, Path]:
     """The study, and the folder to which its paths are relative."""
     if isinstance(given, Mapping):
         return read_study({**given, **changes}, "The study", Path()), Path()
@@ -117,7 +130,7 @@ def _read(given: FilePath | Mapping[str, Any], changes: Mapping[str, Any]) -> tu
 def _finished(study: Study, run: Run) -> Findings:
     """A study's findings, with what every study says of its data, and its people in order."""
     findings, records = study.run(run), run.records
-    cautions = [*filter(None, [study.remark]), *findings.cautions, *reading_cautions(records)]
+    cautions = [*findings.cautions, *reading_cautions(records)]
     if "coverage" not in records.relations:
         cautions.append(
             "The data have no table of cover, so everyone is taken to have stayed until death or the data's end."
@@ -128,9 +141,7 @@ def _finished(study: Study, run: Run) -> Findings:
     )
 
 
-def _record(study: Study, home: Path, records: Records) -> dict[str, Any]:
-    import xgboost
-
+def _fingerprints(study: Study, records: Records) -> dict[str, Any]:
     engine = records.engine
     with engine.step("Taking the inputs' fingerprints"):
         inputs = [file_fingerprint(path) for path in dict.fromkeys(records.paths) if path not in records.unneeded]
@@ -141,6 +152,12 @@ def _record(study: Study, home: Path, records: Records) -> dict[str, Any]:
                     f"SELECT count(*), sum(hash(t)) FROM (SELECT COLUMNS('^[^_]') FROM {relation}) t"
                 )[0]
                 tables[name] = {"rows": rows, "hash": f"{total or 0:x}"}
+    return {"inputs": inputs, "tables_given_in_python": tables}
+
+
+def _record(study: AnyStudy, home: Path) -> dict[str, Any]:
+    import xgboost
+
     versions = {"geras": VERSION, "python": platform.python_version(), "xgboost": xgboost.__version__}
     return {
         "format": FORMAT,
@@ -148,6 +165,4 @@ def _record(study: Study, home: Path, records: Records) -> dict[str, Any]:
         "seed": study.seed,
         "settings": recorded(study, home),
         "versions": versions | {name: version(name) for name in _LIBRARIES},
-        "inputs": inputs,
-        "tables_given_in_python": tables,
     }

@@ -19,8 +19,10 @@ from geras.sources.values import read_identifier
 
 _YES_AND_NO = {"yes": 1, "y": 1, "はい": 1, "ハイ": 1, "no": 0, "n": 0, "いいえ": 0, "イイエ": 0}
 _TRUTH = {"true": "1", "false": "0"}  # Like 1 and 0, these could be answers or points.
-_UNANSWERED = "dontknow donotknow dk notsure unsure noanswer notanswered skipped refusal 不明 無回答 未回答 わからない 回答拒否"
-_OUTSIDE, _COLUMNS_NAMED = "an answer outside the scale", 5
+_UNANSWERED = (
+    "dontknow donotknow dk notsure unsure noanswer notanswered skipped refusal 不明 無回答 未回答 わからない 回答拒否"
+)
+OUTSIDE, _COLUMNS_NAMED = "an answer outside the scale", 5
 _SAY_WHICH = (
     "Say which, with --answers or in a study with answers: points (1 is a point), yes-no (1 is yes and 0 is no) "
     "or one-two (1 is yes and 2 is no)."
@@ -99,8 +101,8 @@ class Answers:
                 cleaning.stop(is_in(value, meant["either"]), column, problem, _SAY_WHICH)
             if "outside" in meant:
                 outside = is_in(value, meant["outside"])
-                if sum(fault.reason == _OUTSIDE for fault in cleaning.faults) < _COLUMNS_NAMED:
-                    cleaning.faults.append(Fault(outside, column, _OUTSIDE, self._remedy(item)))
+                if sum(fault.reason == OUTSIDE for fault in cleaning.faults) < _COLUMNS_NAMED:
+                    cleaning.faults.append(Fault(outside, column, OUTSIDE, self._remedy(item)))
             cases = [(is_in(value, texts), str(n)) for n, texts in meant.items() if isinstance(n, int)]
             self._points[item] = first_that_holds(cases)
         return keyed.as_given(cleaning, name)

@@ -185,10 +185,14 @@ def _item(name: str, section: Section) -> Item:
     levels = section.content.get("words", [])
     if not isinstance(levels, list) or not all(levels):
         raise section.error('"words" must be a list, with the words for each number of points.')
-    words = tuple(tuple(Section({"words": level}, section.file, section.path).several("words", str)) for level in levels)
+    words = tuple(
+        tuple(Section({"words": level}, section.file, section.path).several("words", str)) for level in levels
+    )
     scale = section.several("scale", int) or [0, max(1, len(words) - 1)]
     if len(scale) != 2 or not 0 <= scale[0] < scale[1] <= MAX_POINTS or len(words) not in (0, scale[1] - scale[0] + 1):
-        raise section.error(f'"scale" must be the least and most points, within 0 to {MAX_POINTS}, and fit any "words".')
+        raise section.error(
+            f'"scale" must be the least and most points, within 0 to {MAX_POINTS}, and fit any "words".'
+        )
     measure, measures = None, section.section("from")
     for key in measures.content:
         test = measures.section(key, TESTS)

@@ -17,6 +17,13 @@ def fold_numbers(labelled: Labelled, folds: int, seed: int) -> NDArray[np.int64]
     share = np.bincount(person, labelled.is_case) / np.bincount(person)
     if (folds := min(folds, int((share > 0).sum()), int((share < 1).sum()))) < 2:
         raise NotEstimableError("only one person in a class")
+    return dealt(labelled.is_case, person, folds, seed)
+
+
+def dealt(strata: NDArray[Any], people: NDArray[Any], folds: int, seed: int) -> NDArray[np.int64]:
+    """Each row's fold, when people are dealt out in the order of their mean stratum."""
+    _, person = np.unique(people, return_inverse=True)
+    share = np.bincount(person, strata) / np.bincount(person)
     order = np.lexsort((np.random.default_rng(seed).random(len(share)), share))
     of_people = np.empty(len(share), np.int64)
     of_people[order] = np.arange(len(share)) % folds

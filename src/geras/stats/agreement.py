@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from geras.stats.estimates import Estimate, Floats, NotEstimableError
+from geras.stats.labelled import Labelled
 
 _DRAWS, _PRIOR_ITEMS = 4000, 4 / 3
 
@@ -28,6 +29,34 @@ def kappa_with_interval(table: ArrayLike) -> Estimate:
     draws = np.random.default_rng(0).dirichlet(counts.ravel() + _PRIOR_ITEMS / counts.size, _DRAWS)
     low, high = np.quantile(_kappas(draws.reshape(-1, *counts.shape)), [0.025, 0.975])
     return Estimate(kappa, min(float(low), kappa), max(float(high), kappa))
+
+
+def matthews(found: ArrayLike, flagged: ArrayLike, cases: ArrayLike, people: ArrayLike) -> Floats:
+    """The MCC from counts, where `found` are the flagged cases. It is 0 if everyone or no one is flagged."""
+    found, flagged, cases, people = (np.asarray(count, float) for count in (found, flagged, cases, people))
+    spread = np.sqrt(flagged * (people - flagged) * cases * (people - cases))
+    return np.asarray((found * people - flagged * cases) / np.maximum(spread, 1e-300))
+
+
+def mcc(labelled: Labelled, flagged: ArrayLike) -> Estimate:
+    """The interval is the delta method's, by person."""
+    found = labelled.mean(_mcc_influence(labelled, flagged))
+    return Estimate(found.value, found.low, found.high).within(-1, 1)
+
+
+def mcc_difference(labelled: Labelled, first: ArrayLike, second: ArrayLike) -> Estimate:
+    return labelled.mean(_mcc_influence(labelled, first) - _mcc_influence(labelled, second))
+
+
+def _mcc_influence(labelled: Labelled, flagged: ArrayLike) -> Floats:
+    """A value for each row, whose mean is the correlation and whose variance is its variance."""
+    sides = np.array([labelled.is_case, flagged], float)
+    sides -= np.average(sides, axis=1, weights=labelled.weights)[:, None]
+    if not (spreads := np.sqrt(np.average(sides**2, axis=1, weights=labelled.weights))).all():
+        return np.zeros(len(labelled))
+    one, other = sides / spreads[:, None]
+    value = np.average(one * other, weights=labelled.weights)
+    return np.asarray(value + one * other - value * (one**2 + other**2) / 2)
 
 
 def spearman(first: ArrayLike, second: ArrayLike, weights: ArrayLike) -> float | None:

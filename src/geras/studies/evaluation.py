@@ -3,25 +3,25 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from geras.cohorts.cohort import Cohort
+from geras.errors import GerasError
 from geras.features.matrix import Features
 from geras.features.people import age_and_sex, amount_of_care
 from geras.models.cross_fitting import CrossFitted, Fitter
 from geras.models.folds import Split, fold_numbers, forward_in_time, leaving_out
 from geras.models.linear import Logistic
 from geras.report import figures
-from geras.report.findings import Figure, Section, Table, cell, interval, styled
+from geras.report.findings import Figure, Section, Table, capital, cell, interval, styled
 from geras.stats import prediction
 from geras.stats.discrimination import area, auc, auc_difference, roc
 from geras.stats.estimates import Floats, NotEstimableError, attempt
 from geras.stats.labelled import Labelled
-from geras.studies.study import Study
+from geras.studies.study import AnyStudy
 
 AGE_AND_SEX, WITH_CARE = "Age and sex", "Age, sex and amount of care"
 MIN_IN_A_SUBGROUP = 10
@@ -70,6 +70,7 @@ class Evaluation:
     fitted: CrossFitted
     rivals: Sequence[Rival]
     prevalence: float | None
+    own_threshold: str = "Youden's threshold"  # The kind that the training folds chose.
 
     @cached_property
     def comparison(self) -> dict[str, dict[str, Any]]:
@@ -152,7 +153,7 @@ class Evaluation:
         labelled, chances = self.labelled, self.fitted.chances
         rules = {f"{threshold:g}": chances >= threshold for threshold in sorted(set(thresholds))}
         chosen = np.median([fold["threshold_"] for fold in self.fitted.folds])
-        rules[f"Youden's, chosen in the training folds (about {chosen:.2f})"] = self.fitted.flagged
+        rules[f"{capital(self.own_threshold)}, chosen in the training folds (about {chosen:.2f})"] = self.fitted.flagged
         lines = [
             {"threshold": t} | prediction.accuracy(labelled, flagged, self.prevalence) for t, flagged in rules.items()
         ]
@@ -218,7 +219,7 @@ class Evaluation:
             if large:
                 curves = {level: prediction.calibration_curve(*pair, bins=5) for level, pair in large.items()}
                 drawn[factor] = (curves, self._benefits(large))
-        frame, at = pd.DataFrame(lines), "Youden's threshold" if threshold is None else f"a threshold of {threshold:g}"
+        frame, at = pd.DataFrame(lines), self.own_threshold if threshold is None else f"a threshold of {threshold:g}"
         parts: list[Table | Figure] = [
             Table(
                 "subgroups",
@@ -283,7 +284,13 @@ def _subgroups(rows: pd.DataFrame) -> Iterator[tuple[str, dict[str, NDArray[np.b
             yield factor, levels | ({"unknown": values.isna().to_numpy()} if values.isna().any() else {})
 
 
-def held_out_settings(study: Study, cohort: Cohort, rows: pd.DataFrame, labelled: Labelled) -> dict[str, list[Split]]:
+class Studied(Protocol):
+    def error(self, problem: str) -> GerasError: ...
+
+
+def held_out_settings(
+    study: AnyStudy, cohort: Studied, rows: pd.DataFrame, labelled: Labelled
+) -> dict[str, list[Split]]:
     """The later period and the sites that the study asks to test on, each with the splits that predict it."""
     settings = {}
     if study.validate_from:

@@ -11,20 +11,23 @@ from geras.sources.dates import check_format
 from geras.studies.claims_frailty.settings import ClaimsFrailty
 from geras.studies.detection.settings import Detection
 from geras.studies.note_frailty.settings import NoteFrailty
-from geras.studies.study import Study
+from geras.studies.short_form.settings import ShortForm
+from geras.studies.study import AnyStudy
 from geras.studies.study_file import PUBLISHED, commented, read_settings
 from geras.studies.undiagnosed.settings import Undiagnosed
 
-KINDS: dict[str, type[Study]] = {kind.NAME: kind for kind in (ClaimsFrailty, NoteFrailty, Undiagnosed, Detection)}
+KINDS: dict[str, type[AnyStudy]] = {
+    kind.NAME: kind for kind in (ClaimsFrailty, NoteFrailty, Undiagnosed, Detection, ShortForm)
+}
 
 
-def kind_of(name: str) -> type[Study]:
+def kind_of(name: str) -> type[AnyStudy]:
     if not (kind := KINDS.get(re.sub("[ _]", "-", name.strip().lower()))):
         raise GerasError(not_one_of("a study", name, KINDS))
     return kind
 
 
-def read_study(content: Mapping[str, Any], file: str, folder: Path) -> Study:
+def read_study(content: Mapping[str, Any], file: str, folder: Path) -> AnyStudy:
     if not isinstance(name := content.get("study"), str):
         raise GerasError(f'{file}: "study" is missing. Begin the file with a line like study = "{next(iter(KINDS))}".')
     kind, is_published = kind_of(name), str(content.get("protocol")).lower() == PUBLISHED

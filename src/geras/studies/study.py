@@ -6,6 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, ClassVar
 
+from geras.records.engine import Engine
 from geras.records.tables import Records
 from geras.report.findings import Findings
 from geras.sources.mapping import Needs
@@ -27,7 +28,15 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Study:
+class TableRun:
+    engine: Engine
+    steps: Steps
+    threads: int
+    paths: list[Path]  # The study adds each file that it reads.
+
+
+@dataclass(frozen=True)
+class AnyStudy:
     NAME: ClassVar[str]
     ABOUT: ClassVar[str]
     USUAL: ClassVar[dict[str, str]] = {"data": "data"}  # What `geras init` fills in.
@@ -46,6 +55,35 @@ class Study:
     seed: int = setting(int, 0, "The same data, settings and seed give the same results.", within=(0, 2**31 - 1))
     folds: int = setting(int, 10, "Folds of cross-validation. A person's rows share one.", within=(2, 50))
     date_format: str | None = setting(str, None, "How ambiguous dates are written, in every file.", example="%d/%m/%Y")
+    validate_from: date | None = setting(
+        date, None, "Also train before this day, and test on index dates from it on.", example=date(2020, 1, 1)
+    )
+    validate_by_site: bool = setting(bool, False, "Also test on each site, with a model trained on the others.")
+    prevalence: float | None = setting(
+        float, None, "The prevalence for predictive values. By default, the cohort's.", within=SHARE, example=0.1
+    )
+
+    @property
+    def is_published(self) -> bool:
+        return self.protocol == PUBLISHED
+
+    def problems(self) -> Sequence[str]:
+        """Settings that are each allowed, and do not go together."""
+        return []
+
+
+@dataclass(frozen=True)
+class TableStudy(AnyStudy):
+    """A study of one table, which it reads for itself."""
+
+    def run(self, run: TableRun) -> Findings:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Study(AnyStudy):
+    """A study of records."""
+
     data_begin: date | None = setting(
         date, None, "The first day of complete records. By default, the events' first.", example=date(2015, 1, 1)
     )
@@ -64,24 +102,12 @@ class Study:
         "nursing_home replaces what the records show.",
         example="outcomes.csv",
     )
-    validate_from: date | None = setting(
-        date, None, "Also train before this day, and test on index dates from it on.", example=date(2020, 1, 1)
-    )
-    validate_by_site: bool = setting(bool, False, "Also test on each site, with a model trained on the others.")
-    prevalence: float | None = setting(
-        float, None, "The prevalence for predictive values. By default, the cohort's.", within=SHARE, example=0.1
-    )
-
-    @property
-    def is_published(self) -> bool:
-        return self.protocol == PUBLISHED
 
     @property
     def needs(self) -> Needs:
         return Needs.of_scores(_COLUMNS)
 
     def problems(self) -> Sequence[str]:
-        """Settings that are each allowed, and do not go together."""
         is_backwards = self.data_begin and self.data_end and self.data_begin >= self.data_end
         return ['"data_begin" must be before "data_end".'] if is_backwards else []
 

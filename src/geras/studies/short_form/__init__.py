@@ -1,0 +1,1 @@
+"""The short-form study (Mohsen et al., 2023)."""
