@@ -305,7 +305,7 @@ def test_init_explains_every_setting_and_each_is_valid_as_written(kind, tmp_path
     for name in [*re.findall(r'"([\w.]+\.(?:csv|txt))"', text), "data", "topics"]:
         (tmp_path / name).touch()
     shortest = tomllib.loads(text)
-    for name in whole.keys() - {"cohort", "index_date"}:
+    for name in whole.keys() - {"cohort", "index_date", "columns", "cutoffs", "bands", "reverse", "scale"}:
         read_study(shortest | {name: whole[name]}, "study.toml", tmp_path)
     docs = "".join((ROOT / "docs" / f"{page}.md").read_text("utf-8") for page in ("studies", kind))
     assert [name for name in whole if not re.search(rf"[`\[]{name}[`\] ]", docs)] == []

@@ -34,7 +34,7 @@ STYLE = {
 }
 
 
-def series(number: int) -> dict[str, str]:
+def _series(number: int) -> dict[str, str]:
     """Told apart by more than colour, for print."""
     return {"color": COLOURS[number % len(COLOURS)], "marker": _MARKERS[number % len(_MARKERS)]}
 
@@ -79,7 +79,7 @@ def calibration(axes: Any, curves: Mapping[str, pd.DataFrame]) -> None:
     axes.plot([0, top], [0, top], color=LINE, linewidth=0.8)
     for number, (name, curve) in enumerate(curves.items()):
         bars = _bars(curve, "observed")
-        axes.errorbar(curve.predicted, curve.observed, bars, label=name, linewidth=1, elinewidth=0.7, **series(number))
+        axes.errorbar(curve.predicted, curve.observed, bars, label=name, linewidth=1, elinewidth=0.7, **_series(number))
     axes.set(xlabel="Predicted probability", ylabel="Observed share", xlim=(0, top), ylim=(0, top))
     if len(curves) > 1:
         axes.legend(loc="upper left")
@@ -122,7 +122,7 @@ def by_subgroup(figure: Any, groups: Mapping[str, tuple[Mapping[str, pd.DataFram
 
 def penalty_path(figure: Any, path: pd.DataFrame) -> None:
     axes, best = figure.subplots(), path[path.chosen]
-    axes.plot(path.terms, path.auc, linewidth=1, **series(0))
+    axes.plot(path.terms, path.auc, linewidth=1, **_series(0))
     axes.plot(best.terms, best.auc, "o", color=COLOURS[1], markersize=10, fillstyle="none")
     axes.annotate(
         "Chosen",
@@ -153,7 +153,7 @@ def forest(figure: Any, table: pd.DataFrame, panels: Mapping[str, str]) -> None:
                 linestyle="",
                 label=name,
                 elinewidth=1,
-                **series(number),
+                **_series(number),
             )
         axes.set(xscale="log", title=title, xlabel="Ratio, with its 95% interval")
     lows, highs = (table[[f"{column}_{end}" for column in panels]].to_numpy() for end in ("low", "high"))
@@ -219,6 +219,6 @@ def ratio_by_count(figure: Any, table: pd.DataFrame, crossing: int | None) -> No
     if crossing:
         axes.axvline(crossing - 0.5, color=COLOURS[1], linestyle="--", linewidth=1, label=f"Crosses 1 at {crossing}")
         figure.legend(loc="outside upper left")
-    axes.plot(table.topics, table.ratio, linewidth=1, **series(0))
+    axes.plot(table.topics, table.ratio, linewidth=1, **_series(0))
     axes.set_xticks(table.topics[::-step], table.label[::-step])
     axes.set(xlabel="Frailty topics", ylabel="Share of cases / share of controls", ylim=0)

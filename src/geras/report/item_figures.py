@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geras.report.figures import COLOURS, INK, WASH, series
+from geras.report.figures import COLOURS, INK, WASH
 from geras.report.findings import capital
 
 _OF_BANDS = (COLOURS[0], COLOURS[3], COLOURS[6], COLOURS[4])
@@ -28,7 +28,15 @@ def mcc_curves(figure: Any, curves: pd.DataFrame) -> None:
     grid = _grid(figure, curves.contrast.nunique(), sharey=True)
     for axes, (title, panel) in zip(grid, curves.groupby("contrast", sort=False), strict=True):
         for number, (learner, curve) in enumerate(panel.groupby("learner", sort=False)):
-            axes.plot(curve["items"], curve.mcc, label=learner, linewidth=1, markersize=3, **series(number))
+            axes.plot(
+                curve["items"],
+                curve.mcc,
+                label=learner,
+                linewidth=1,
+                markersize=3,
+                color=COLOURS[number],
+                marker="osD^vP"[number],
+            )
         axes.set(title=capital(title), xlabel="Items", ylabel="MCC", ylim=(min(0, curves.mcc.min()), 1.02))
         axes.locator_params("x", integer=True)
     figure.legend(*grid[0].get_legend_handles_labels(), loc="outside lower center", ncols=3 * min(2, len(grid)))
