@@ -39,7 +39,7 @@ class Form:
 
     @property
     def sought(self) -> str:
-        return self.study.label or self.people.band_names[-1]
+        return (self.study.label or self.people.band_names[-1]).replace("_", " ")
 
     @property
     def title(self) -> str:

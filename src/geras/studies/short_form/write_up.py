@@ -151,7 +151,12 @@ class Shortened:
         }
 
     def _cautions(self) -> list[str]:
-        found = self.people.cautions()
+        found, first = self.people.cautions(), self.people.questionnaire.items[0]
+        if self.study.columns and not (self.study.scale or first.is_yes_or_no):
+            found.append(
+                f"Every number from {first.least} to {first.most} was taken as points. If one means something else, "
+                'list it under "missing"; if not, set "scale".'
+            )
         if not self.study.has_label:
             found.append(
                 "The bands are sums of these same items, so this shows how well the form stands in for the whole "
