@@ -135,7 +135,9 @@ def _parser() -> argparse.ArgumentParser:
     for added in (check, score, explain, *_topic_commands(topics), _mentions_command(commands)):
         _add_reading_options(added)
     init = commands.add_parser("init", help="write a study file with every setting explained")
-    init.add_argument("study", metavar="STUDY", help="claims-frailty, note-frailty, undiagnosed, detection or short-form")
+    init.add_argument(
+        "study", metavar="STUDY", help="claims-frailty, note-frailty, undiagnosed, detection or short-form"
+    )
     init.add_argument("-o", "--output", default="study.toml", metavar="FILE", help="default: study.toml")
     run = commands.add_parser("run", help="run a study, or resume one, and write its report")
     run.add_argument("study", metavar="study.toml", help="the study file, such as `geras init` writes")

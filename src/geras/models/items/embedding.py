@@ -1,6 +1,6 @@
 """t-SNE and UMAP in two dimensions, for the 1,500 or so points that a plot can show.
 
-At that size exact neighbours and exact forces take a second, less than the usual libraries need to start.
+At that size exact neighbours and exact forces take seconds, and need little compiling.
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from geras.stats.estimates import Floats
 Singles = NDArray[np.float32]
 PERPLEXITY, NEIGHBOURS = 30, 15
 _A, _B = 1.577, 0.895  # UMAP's curve for a least distance of 0.1.
-_EPOCHS, _PUSHES = 200, 5
+_EPOCHS, _PUSHES = 500, 5
 _kernel = njit(cache=True, nogil=True, no_cfunc_wrapper=True, fastmath=True, error_model="numpy")
 
 
