@@ -71,6 +71,7 @@ def test_a_failed_stand_ends_the_balance_test_and_unable_is_no_points():
     """)
     found = geras.score(people.assign(sex="F", grip_kg=10, asm_index=4), "sppb,ewgsop2")
     assert column(found, "sppb") == {"fit": 12, "stops": 2, "unknown": None}
+    assert found.chair_stands_s.tolist() == ["10", "Unable", "17"] and found.gait_speed.tolist() == [1.1, 0.5, 0.4]
     assert column(found, "sppb_band") == {"fit": "not_low", "stops": "low", "unknown": "low"}
     assert column(found, "ewgsop2_band") == {"fit": "confirmed", "stops": "severe", "unknown": "severe"}
 

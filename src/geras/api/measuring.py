@@ -9,7 +9,7 @@ from geras.errors import GerasError, counted
 from geras.instruments.answers import Answers
 from geras.instruments.definition import is_questionnaire
 from geras.instruments.measured import Measured, find_measured
-from geras.instruments.measurements import refuse_other_units
+from geras.instruments.measurements import refuse_other_units, with_unable
 from geras.instruments.questionnaire import Questionnaire, find_questionnaire
 from geras.records.engine import Engine
 from geras.records.sql import quoted, select_list
@@ -47,7 +47,7 @@ def measured(
         selected = {
             name: f"CAST({quoted(name)} AS INTEGER)" if kinds[name] == "BOOLEAN" else quoted(name)
             for name in sorted(table.columns, key=lambda name: name != "person_id")
-        }
+        } | with_unable(engine, table)
         for test in tests:
             selected |= test.scored(table.columns, table.name)
         for questionnaire in asked:

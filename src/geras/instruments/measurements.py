@@ -39,6 +39,13 @@ def readers(wanted: Iterable[str]) -> dict[str, keyed.Column]:
     return found
 
 
+def with_unable(engine: Engine, table: keyed.Keyed) -> dict[str, str]:
+    """The columns, as they were written, in which a test could not be done. Its stand-in is no measurement."""
+    written = {name: quoted(keyed.WRITTEN + name) for name in table.columns if "unable" in _measures().get(name, ())}
+    has_words = "(SELECT 1 FROM {} WHERE {} IS NOT NULL AND regexp_matches(CAST({} AS VARCHAR), '[a-zA-Z]{{3}}'))"
+    return {name: sql for name, sql in written.items() if engine.any(has_words.format(table.relation, name, sql))}
+
+
 def values_of(given: Collection[str]) -> dict[str, str]:
     """The SQL of each measure that a table with these columns has or implies."""
     values = {"sex": "sex"} if "sex" in given else {}

@@ -17,6 +17,7 @@ from geras.sources.files.table import trimmed
 from geras.sources.values import read_coded, read_days, read_identifier, read_number, read_required_days
 
 Column = Callable[[Cleaning, str], str]  # The SQL of a column, given its name.
+WRITTEN = "_written_"  # Where other columns are kept as given, each column is also here as it was written.
 _OTHER_NAMES = {
     "person_id": ("bene_id", "desynpuf_id", "subject_id"),
     "date": ("index_date",),
@@ -87,7 +88,8 @@ def read_table(
     outcome, _ = cleaning.account(tolerated=0)
     cells = (f"nullif({trimmed(table.text(c))}, '')" if of_answers else table.filled(c) for c in table.types)
     filled = "TRUE" if of_answers and not files[0].path else f"coalesce({', '.join(cells)}) IS NOT NULL"
-    relation = engine.table(cleaning.select(read, f"{outcome} IS NULL AND {filled}") + " ORDER BY _at")
+    written = {f"{WRITTEN}{name}": as_given(cleaning, name) for name in names} if others is as_given else {}
+    relation = engine.table(cleaning.select(read | written, f"{outcome} IS NULL AND {filled}") + " ORDER BY _at")
     if not engine.any(relation):
         raise GerasError(f"{table.name} has no rows. Export it again.")
     return Keyed(table.name, relation, list(read), [file.path for file in files if file.path])
