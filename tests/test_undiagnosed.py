@@ -11,10 +11,13 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 import geras
+from geras.cohorts.cohort import Cohort, everyone, with_reach
 from geras.cohorts.matching import matched
+from geras.features.notes import in_any_note, with_notes
 from geras.models.screened import associations
 from geras.simulate.reviewers import review_charts
 from geras.store.reviews import Reviews
+from geras.store.steps import Steps
 
 from helpers import error_of, table
 
@@ -91,6 +94,30 @@ def test_a_condition_from_a_table(tmp_path):
     assert "only drugs" in error_of(geras.run, clinic(), tmp_path, condition=own[1:])
     assert "C00-C96" in error_of(geras.run, clinic(), tmp_path, condition=table("system|code\nicd10cm|G30.1-G32"))
     assert "sarcopenia" in error_of(geras.run, clinic(), tmp_path, condition="sarcopenia")
+
+
+def test_notes_are_read_in_steps_that_resume(tmp_path, monkeypatch):
+    monkeypatch.setattr("geras.features.notes._NOTES_IN_A_STEP", 700)
+    random = np.random.default_rng(0)
+    notes = pd.DataFrame({"person_id": random.integers(0, 600, 3000), "word": random.integers(0, 9, 3000)})
+    table_of_notes = notes[["person_id"]].assign(
+        note_id=notes.index, date="2020-01-01", text=notes.word.map("w{}".format)
+    )
+    records = with_reach(geras.load(clinic()["data"] | {"notes": table_of_notes}), None, None)
+    cohort = Cohort.of(records, f"SELECT person_id, DATE '2020-06-01' AS index_date FROM ({everyone(records)})", "")
+    rows, window, read = cohort.frame(), with_notes(cohort, 365)[1], []
+
+    def words(texts):
+        read.extend(found := [int(text[1:]) for text in texts.to_pylist()])
+        return np.eye(9)[found]
+
+    expected = pd.crosstab(notes.person_id, notes.word).reindex(rows.person_id, fill_value=0) > 0
+    for threads in (2, 1):
+        read.clear()
+        found = in_any_note(window, rows.index, list("abcdefghi"), words, "key", threads, steps := Steps(tmp_path))
+        assert (found.matrix.toarray() == expected.to_numpy()).all()
+        max(tmp_path.iterdir()).unlink()
+    assert len(steps.reused) == 4 and len(steps.done) == 1 and len(read) < 3000
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 """Work on several threads whose results do not depend on how many there are."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -9,7 +9,7 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 
-def in_parallel(work: Callable[[A], B], items: Iterable[A], threads: int) -> Iterator[B]:
+def in_parallel(work: Callable[[A], B], items: Iterable[A], threads: int) -> Generator[B, None, None]:
     """Results in order, reading no further ahead than there are threads."""
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[B]] = deque()

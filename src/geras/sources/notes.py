@@ -1,7 +1,7 @@
 """Notes as a stream of small batches, from records or from Python."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from typing import Any
@@ -24,10 +24,13 @@ class Notes:
     records: Records
     relation: str
 
-    def batches(self, doing: str, key: str = "note_id") -> Iterator[pa.RecordBatch]:
+    def count(self) -> int:
+        return self.records.engine.count(self.relation)
+
+    def batches(self, doing: str, key: str = "note_id") -> Generator[pa.RecordBatch, None, None]:
         """The `key` and `text`, with progress shown as `doing`."""
         engine, done = self.records.engine, 0
-        total = engine.count(self.relation)
+        total = self.count()
         with progress.step(doing, lambda: done / max(total, 1)):
             for batch in engine.stream(f"SELECT {key}, text, _at FROM {self.relation}", _BATCH_NOTES):
                 for part in _parts(batch["text"], lambda row, at=batch["_at"]: self.records.locate(at[row].as_py())):  # type: ignore[misc]

@@ -69,7 +69,13 @@ class Reader:
 
     def mentions(self, texts: pa.Array) -> pa.Table:
         """`note` is a place in `texts`. Offsets are in characters, from the start of that note."""
-        parsed = self._parse(texts)
+        return self._mentions(self._parse(texts))
+
+    def mentions_and_affirmed_text(self, texts: pa.Array) -> tuple[pa.Table, pa.Array]:
+        affirmed = self._affirmed_text(parsed := self._parse(texts))
+        return self._mentions(parsed), affirmed
+
+    def _mentions(self, parsed: _Parsed) -> pa.Table:
         text, tokens = parsed.text, parsed.tokens
         firsts, lasts, said = parsed.firsts.copy(), parsed.lasts.copy(), np.empty_like(parsed.firsts)
         read_terms(tokens.tags, parsed.marks(), firsts, lasts, said)
@@ -116,7 +122,9 @@ class Reader:
 
     def affirmed_text(self, texts: pa.Array) -> pa.Array:
         """The notes, with spaces in place of all that is negated or about someone else. A null comes back empty."""
-        parsed = self._parse(texts)
+        return self._affirmed_text(self._parse(texts))
+
+    def _affirmed_text(self, parsed: _Parsed) -> pa.Array:
         blank = parsed.marks() & (tag.ABSENT | tag.OTHER) > 0
         starts, ends = parsed.tokens.starts, parsed.tokens.ends
         points = parsed.text.points.copy()

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from geras.cohorts.cohort import Cohort
 from geras.features.claims import with_visits
-from geras.features.topics import with_notes
+from geras.features.notes import with_notes
 from geras.models.contest import Reading
 from geras.models.learners import Model
 from geras.sources.notes import Notes

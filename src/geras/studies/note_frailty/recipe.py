@@ -12,7 +12,8 @@ from geras.cohorts.follow_up import ADMISSION, DEATH, RECORDED, FollowUp
 from geras.cohorts.tables import own_cohort, with_covariates, with_own_outcomes
 from geras.errors import GerasError
 from geras.features.claims import with_visits
-from geras.features.topics import topics_present, with_notes
+from geras.features.notes import with_notes
+from geras.features.topics import topics_present
 from geras.instruments.code_table import read_code_table, united
 from geras.instruments.definition import built_in, with_window
 from geras.instruments.patterns import CodeLists

@@ -127,7 +127,10 @@ class People:
             f"(SELECT person_id, date FROM {self._visits} UNION SELECT person_id, date FROM "
             f"{records.relations['events']})"
         )
-        near = f"date BETWEEN {first} - {study.date_within} AND {last} + {study.date_within}"
+        assert records.reach
+        # A draw is not spent on a day whose window would begin before the data.
+        earliest = f"least({first}, {literal(records.reach[0])} + {study.window_days})"
+        near = f"date BETWEEN greatest({first} - {study.date_within}, {earliest}) AND {last} + {study.date_within}"
         draw = f"md5('{study.seed} ' || CAST(person_id AS VARCHAR) || CAST(date AS VARCHAR))"
         rows = f"""SELECT person_id, min_by(date, {draw}) AS index_date FROM {visits}
             WHERE {near} AND person_id NOT IN (SELECT person_id FROM {self._cases.relation})

@@ -19,8 +19,9 @@ from geras.cohorts.cohort import Cohort
 from geras.features.classes import category_of
 from geras.features.evidence import DRUGS
 from geras.features.matrix import Features
+from geras.features.notes import in_any_note, with_notes
 from geras.features.people import age_and_sex
-from geras.features.topics import PresentOnce, in_any_note, with_notes
+from geras.features.topics import PresentOnce
 from geras.instruments.patterns import CodeIndex, CodeLists
 from geras.instruments.signals import join_codes
 from geras.records.systems import DIAGNOSES, PROCEDURES, TITLES, dotted
@@ -61,7 +62,7 @@ class Predictors:
         if self.topics:
             _, notes = with_notes(cohort, days)
             types = cohort.records.engine.pandas(
-                f'SELECT DISTINCT "row", lower(type) AS type FROM {notes.relation} WHERE type IS NOT NULL'
+                f'SELECT DISTINCT "row", lower(type) AS type FROM {notes.listed} WHERE type IS NOT NULL'
             )
             column, names = pd.factorize(types.type, sort=True)
             found = found.beside(
@@ -101,14 +102,12 @@ class Predictors:
     def _read(self, texts: pa.Array, vocabulary: pa.Array) -> Any:
         if self.published:
             return self._present(texts)
-        found = self._reader.mentions(texts)
+        found, affirmed = self._reader.mentions_and_affirmed_text(texts)
         found = found.filter(pc.and_(pc.equal(found["status"], "present"), pc.equal(found["subject"], "patient")))
         column = pc.index_in(found["concept"], pa.array(self._findings, found["concept"].type)).fill_null(-1).to_numpy()
         places = (found["note"].to_numpy()[column >= 0], column[column >= 0])
         findings = sparse.csr_array((np.ones(len(places[0])), places), (len(texts), len(self._findings)))
-        return sparse.hstack(
-            [self._present(texts), findings, word_counts(self._reader.affirmed_text(texts), vocabulary)]
-        )
+        return sparse.hstack([self._present(texts), findings, word_counts(affirmed, vocabulary)])
 
     def _of_events(self, cohort: Cohort, rows: pd.Index, days: int) -> Features:
         records, index = cohort.records, CodeIndex(cohort.records.codes)

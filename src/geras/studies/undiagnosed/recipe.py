@@ -12,7 +12,7 @@ from geras.cohorts.cohort import Cohort
 from geras.cohorts.conditions import Condition, find_condition
 from geras.features.claims import with_visits
 from geras.features.matrix import Features
-from geras.features.topics import with_notes
+from geras.features.notes import with_notes
 from geras.models.cross_fitting import CrossFitted, Fitter
 from geras.models.folds import fold_numbers, leaving_out
 from geras.models.screened import ScreenedLogistic, ScreenedUnpenalised
