@@ -66,9 +66,8 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
             validity.section(introduction),
         ],
         methods=[
-            f"We studied {len(rows):,} people{f' aged {min_age} or more' if min_age else ''} who were alive on "
-            "their index "
-            f"date, with complete records for the {study.window_days:,} days before. We called them frail by "
+            f"We studied {len(rows):,} people{f' aged {min_age} or more' if min_age else ''} who were alive on their "
+            f"index date, with complete records for the {study.window_days:,} days before. We called them frail by "
             f"{in_a_list([other.rule for other in scored])}, from records that ended the day before the index date. "
             + " ".join(f"{o.title}: {o.definition.citation}" for o in scored if o.definition and o.definition.citation),
             validity.methods(),

@@ -115,11 +115,9 @@ class Derived:
         found = []
         if self.study.is_published:
             found.append(
-                "This follows the published protocol, which flatters the index: the AUC is the best that the "
-                "folds gave "
-                "while choosing the penalty, two visits of one person count as two people, and predictive "
-                "validity uses "
-                "scores from the people that the index was fitted on."
+                "This follows the published protocol, which flatters the index: the AUC is the best that the folds "
+                "gave while choosing the penalty, two visits of one person count as two people, and predictive "
+                "validity uses scores from the people that the index was fitted on."
             )
         if not self.validity:
             found.append(
@@ -134,9 +132,8 @@ class Derived:
         evaluation, rows = self.evaluation, self.evaluation.rows
         described = pd.DataFrame({o.title: o.scores(rows) for o in self.others}).dropna(axis=1, how="all")
         note = (
-            "Every model fitted here predicts rows that it was not trained on, with the same candidates. "
-            "Variables is the "
-            "median over the folds. Intervals and tests are DeLong's"
+            "Every model fitted here predicts rows that it was not trained on, with the same candidates. Variables is "
+            "the median over the folds. Intervals and tests are DeLong's"
             + ("." if self.study.is_published else ", allowing for people seen more than once.")
         )
         table, roc = evaluation.discrimination(note)
@@ -155,9 +152,8 @@ class Derived:
         ]
         if validity := self.validity:
             section = validity.section(
-                f"Each of {len(validity.rows):,} people was followed for up to {period(validity.horizon)} from "
-                "their first "
-                "assessment, with the score of "
+                f"Each of {len(validity.rows):,} people was followed for up to {period(validity.horizon)} from their "
+                "first assessment, with the score of "
                 f"{'the index' if self.study.is_published else 'a model that had not seen them'}."
             )
             sections.append(Section(section.title, [*section.parts, others_table(self.others, validity.rows)]))
@@ -166,8 +162,7 @@ class Derived:
     def _index_in_words(self) -> str:
         return (
             f"The log-odds of frailty is {styled(self.final['intercept_'], '3')} plus the coefficient of each "
-            "variable. "
-            f"The index is saved as model/{INDEX_FILE}, and geras score runs it on any data."
+            f"variable. The index is saved as model/{INDEX_FILE}, and geras score runs it on any data."
         )
 
     def _variables(self) -> Table:
@@ -218,9 +213,8 @@ class Derived:
         if study.candidates is None and self.systems - {"icd9cm"}:
             cohort += " ICD-10 codes took the category of their ICD-9 equivalent in the General Equivalence Mappings."
         model = (
-            "We fitted a logistic regression with an adaptive lasso penalty, with weights from a ridge regression, "
-            "and chose "
-            f"the penalty by the AUC in {folds}-fold cross-validation. "
+            "We fitted a logistic regression with an adaptive lasso penalty, with weights from a ridge regression, and "
+            f"chose the penalty by the AUC in {folds}-fold cross-validation. "
         )
         if study.is_published:
             model += "As in the source paper, performance is that of those same folds. "

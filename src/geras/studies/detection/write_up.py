@@ -64,8 +64,7 @@ class Detected:
         finding = [
             first_finding(evaluation),
             f"At its threshold it flagged {found['flagged']:.0%} of {evaluation.unit}, with a sensitivity of "
-            f"{found['sensitivity']:.0%} "
-            f"and a specificity of {found['specificity']:.0%}.",
+            f"{found['sensitivity']:.0%} and a specificity of {found['specificity']:.0%}.",
             f"It was {evaluation.against(WITH_CARE)} age, sex and the amount of care.",
         ]
         if APPROACHES[STRUCTURED] in evaluation.comparison:
@@ -130,15 +129,13 @@ class Detected:
         if study.is_published:
             found.append(
                 "This follows the published protocol: every figure rests on one test set, with "
-                f"{self.evaluation.labelled.is_case.sum():,} "
-                "cases. A term counts even where it is negated, and BMI may be the test day's. Only those tested on "
-                "have a score."
+                f"{self.evaluation.labelled.is_case.sum():,} cases. A term counts even where it is negated, and BMI "
+                "may be the test day's. Only those tested on have a score."
             )
         if self.set_apart:
             found.append(
-                f"The experts may have seen a ranking made on {self.set_apart:,} of the rows, so "
-                "every figure "
-                'is from the others. If they chose without it, set "terms_chosen_blind".'
+                f"The experts may have seen a ranking made on {self.set_apart:,} of the rows, so every figure is from "
+                'the others. If they chose without it, set "terms_chosen_blind".'
             )
         first, second, *_ = *self.cohort.flow, self.cohort.flow[0]
         if second.words == UNTOLD and first.rows - second.rows > 0.1 * first.rows:
@@ -240,14 +237,11 @@ class Detected:
         )
         cohort = (
             "We followed the method of Luo et al. (Health Informatics Journal, 2024), on "
-            f"{size_in_words(self.cohort.flow[-1])}, with "
-            f"{self.rows.label.sum():,} cases {label}. From the {study.window_days:,} days that ended the day before "
-            "each assessment we "
-            f"took {counts[kinds.DIAGNOSIS]:,} ICD-10 blocks, {counts[kinds.DRUG]:,} drug classes, and the latest "
-            "result of "
+            f"{size_in_words(self.cohort.flow[-1])}, with {self.rows.label.sum():,} cases {label}. From the "
+            f"{study.window_days:,} days that ended the day before each assessment we took {counts[kinds.DIAGNOSIS]:,} "
+            f"ICD-10 blocks, {counts[kinds.DRUG]:,} drug classes, and the latest result of "
             f"{len(self.detector.coding.tests or ()):,} tests that a tenth of people had, as low, normal or high, with "
-            "a missing one "
-            "taken as normal."
+            "a missing one taken as normal."
         )
         if counts[kinds.WORDS]:
             sentences = (
@@ -282,8 +276,7 @@ class Detected:
         else:
             models += (
                 f"In nested {study.folds}-fold cross-validation, grouped by person, the training folds chose any "
-                "selected features, the settings, learner "
-                "and approach, and gave Platt's scaling and Youden's threshold. Performance is that of the whole "
-                "procedure in the held-out folds."
+                "selected features, the settings, learner and approach, and gave Platt's scaling and Youden's "
+                "threshold. Performance is that of the whole procedure in the held-out folds."
             )
         return [cohort, models + f" The baselines were {AGE_AND_SEX.lower()}, and those with the amount of care."]

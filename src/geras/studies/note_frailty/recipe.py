@@ -66,8 +66,7 @@ def run(study: NoteFrailty, run: Run) -> Findings:
         marks = marking.suggested(model.top_words())
     if not marks.topics:
         raise GerasError(
-            f"None of the {len(model.sizes):,} stable topics {'is marked as' if given else 'looks like'} a "
-            "frailty "
+            f"None of the {len(model.sizes):,} stable topics {'is marked as' if given else 'looks like'} a frailty "
             f"topic, so there is nothing to count.\nMark them with geras review, or in {sheet}, naming that under "
             '"marks".'
         )

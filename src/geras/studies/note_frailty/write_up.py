@@ -142,9 +142,8 @@ class Counted:
             )
         if self.study.is_published:
             found.append(
-                "This follows the published protocol: the odds ratios are not adjusted for the number of notes, "
-                "and those "
-                "who left early count as controls."
+                "This follows the published protocol: the odds ratios are not adjusted for the number of notes, and "
+                "those who left early count as controls."
             )
         if self.study.topics.sampling == "balanced" and not self.study.topics.model:
             found.append("The notes to fit on were drawn by outcome, so the topics are not blind to it.")
@@ -186,9 +185,8 @@ class Counted:
             "People": "share:percent",
         }
         parts: list[str | Table | Figure] = [
-            f"Of {model.topics_per_run:,} topics, {len(model.sizes):,} were stable, and {len(marks.topics):,} of "
-            "those were "
-            f"{chosen}{'' if not marks.reviewers else ' as showing frailty'}. model/{PAGE} shows every topic with "
+            f"Of {model.topics_per_run:,} topics, {len(model.sizes):,} were stable, and {len(marks.topics):,} of those "
+            f"were {chosen}{'' if not marks.reviewers else ' as showing frailty'}. model/{PAGE} shows every topic with "
             "passages, and no outcomes.",
             Table(
                 "frailty_topics",
@@ -311,11 +309,10 @@ class Counted:
         covered = "cover and " * ("coverage" in association.cohort.records.relations)
         cohort = (
             "We followed the method of Shao et al. (AMIA Annual Symposium Proceedings, 2016). The index date was "
-            f"{index}. "
-            f"People needed {covered}at least one note in the {study.window_days:,} days that ended the day before it: "
-            f"{len(self.everyone):,} did, with {self.everyone.notes.sum():,} notes, and {len(association.rows):,} "
-            "could be followed. "
-            f"The outcome was {self.outcome} in the {study.horizon_days:,} days after the index date."
+            f"{index}. People needed {covered}at least one note in the {study.window_days:,} days that ended the day "
+            f"before it: {len(self.everyone):,} did, with {self.everyone.notes.sum():,} notes, and "
+            f"{len(association.rows):,} could be followed. The outcome was {self.outcome} in the "
+            f"{study.horizon_days:,} days after the index date."
             + " Overlapping claims and transfers counted as one admission."
             * ("admission" in self.outcome)
         )
@@ -327,11 +324,9 @@ class Counted:
         topics = (
             f"We ran latent Dirichlet allocation {len(model.runs)} times, with {model.topics_per_run:,} topics and "
             f"{model.options.iterations:,} iterations, on {model.about['notes']:,} notes {source}. This was done once, "
-            "outside any "
-            "cross-validation. Topics that recurred in the runs within a cosine distance of "
-            f"{model.options.stable_below:g} were stable "
-            f"({len(model.sizes):,}), and were present in a note where two runs gave them a proportion of "
-            f"{model.options.present_from:g} or more. "
+            "outside any cross-validation. Topics that recurred in the runs within a cosine distance of "
+            f"{model.options.stable_below:g} were stable ({len(model.sizes):,}), and were present in a note where two "
+            f"runs gave them a proportion of {model.options.present_from:g} or more. "
         )
         if not marks.reviewers:
             topics += (
@@ -357,8 +352,7 @@ class Counted:
         if left := association.outcome.left.sum():
             analysis += (
                 f"For the {counted(left, 'person', 'people')} whose cover ended before their outcome was known, the "
-                "rest were "
-                "weighted by the inverse of their chance of staying, with robust standard errors. "
+                "rest were weighted by the inverse of their chance of staying, with robust standard errors. "
             )
         analysis += f"Discrimination and calibration are from {study.folds}-fold cross-validation."
         return [cohort, topics, analysis]

@@ -282,12 +282,10 @@ class Shortened:
             f"We studied {len(self.people.rows):,} complete sets of answers. {scale} {target}",
             choice,
             f"{table} Accuracy is that of the pooled predictions of {study.folds} folds, stratified by band and "
-            "grouped "
-            "by person. Intervals are 95%: the delta method's for the MCC, and Wilson's for shares.",
+            "grouped by person. Intervals are 95%: the delta method's for the MCC, and Wilson's for shares.",
             "The six learners had scikit-learn's default settings, and the SVM trained on a random sample where there "
             f"were over {SVM_PATTERNS:,} patterns. SHAP values were of each learner's probability, or the SVM's "
-            "margin, "
-            "by permutation sampling. After a quantile transform, the answers were projected by principal components, "
-            f"t-SNE (perplexity {embedding.PERPLEXITY}), UMAP ({embedding.NEIGHBOURS} neighbours) and factor analysis, "
-            "and clustered by k-means.",
+            "margin, by permutation sampling. After a quantile transform, the answers were projected by principal "
+            f"components, t-SNE (perplexity {embedding.PERPLEXITY}), UMAP ({embedding.NEIGHBOURS} neighbours) and "
+            "factor analysis, and clustered by k-means.",
         ]

@@ -108,8 +108,7 @@ def offer(sample: Sample, reviews: Reviews, condition: Condition, records: Recor
         f"{sample.window_days}"
     )
     parts = [
-        "SELECT DISTINCT key, date, FALSE AS is_note, system AS kind, code AS text, value, "
-        "unit FROM "
+        "SELECT DISTINCT key, date, FALSE AS is_note, system AS kind, code AS text, value, unit FROM "
         f"{records.relations['events']} e {inside}"
     ]
     if notes := records.relations.get("notes"):
@@ -126,9 +125,8 @@ def offer(sample: Sample, reviews: Reviews, condition: Condition, records: Recor
     with engine.step("Preparing the charts for review"):
         reviews.offer(KIND, condition.question, items(), condition.keywords)
     load = engine.pandas(
-        f"SELECT key, count(*) AS notes, sum(len(string_split(text, ' '))) AS words FROM {entries} WHERE "
-        "is_note "
-        "GROUP BY key"
+        f"SELECT key, count(*) AS notes, sum(len(string_split(text, ' '))) AS words FROM {entries} WHERE is_note GROUP "
+        "BY key"
     )
     return load.set_index("key").astype(int).reindex(charts.key, fill_value=0)
 

@@ -122,8 +122,7 @@ class Predictors:
         numbers, names = pd.factorize(pd.Series(named), sort=True)
         events = cohort.before_index(records.relations["events"], days)
         pairs = records.engine.arrow(
-            'SELECT DISTINCT c."row", m.number FROM '
-            f"{events} "
+            f'SELECT DISTINCT c."row", m.number FROM {events} '
             f"{join_codes(records.engine, index, named, {'number': numbers.tolist()})}"
         )
         return Features.present(rows, list(names), *(column.to_numpy() for column in pairs.columns))

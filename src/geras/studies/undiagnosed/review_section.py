@@ -199,8 +199,7 @@ class Review:
         shown |= {"The paper's line: people": "papers_number:count", "The paper's line: AUC": "papers_auc:3"}
         note = (
             "Each chart is weighted by the people of its stratum, and intervals come from beta draws in each. The "
-            "paper's "
-            "line forces the rate to zero at a score of zero, where most people are, which can flatter the AUC."
+            "paper's line forces the rate to zero at a score of zero, where most people are, which can flatter the AUC."
         )
         parts: list[Table | Figure] = [
             Table("detection", f"Undiagnosed {self.name}", pd.DataFrame(self.estimates), shown, note)
@@ -298,9 +297,8 @@ class Review:
         }
         note = (
             f'Half the width of the 95% interval, if {prevalence:.0%} of the undiagnosed have it ("prevalence") and '
-            "the rate rises with the "
-            f'score. Hours are for skimming {_WORDS_A_MINUTE} words a minute. To change the number, set "charts" and '
-            'raise "review_round".'
+            f"the rate rises with the score. Hours are for skimming {_WORDS_A_MINUTE} words a minute. To change the "
+            'number, set "charts" and raise "review_round".'
         )
         return Table(
             "expected", "What to expect of a review", pd.DataFrame(lines).drop_duplicates("charts"), shown, note

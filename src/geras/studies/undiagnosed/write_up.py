@@ -62,8 +62,7 @@ class Ranked:
         finding.append(f"That model was {evaluation.against(WITH_CARE)} age, sex and the amount of care.")
         if study.gap_days:
             finding.append(
-                f"With the last {study.gap_days} days too, its "
-                "AUC was "
+                f"With the last {study.gap_days} days too, its AUC was "
                 f"{cell(evaluation.comparison[NO_GAP], 'auc', '2')}."
             )
         headlines = evaluation.headlines("AUC, diagnosed against undiagnosed")
@@ -128,17 +127,14 @@ class Ranked:
         records, drugs, found = self.people.records, self.people.condition.drugs, []
         if self.study.is_published:
             found.append(
-                "This follows the published protocol: the model is unpenalised and scores the people "
-                "that it was "
-                "fitted on, so its "
-                "AUC is far too good, and hidden cases are pushed down. Only the matched controls have a score."
+                "This follows the published protocol: the model is unpenalised and scores the people that it was "
+                "fitted on, so its AUC is far too good, and hidden cases are pushed down. Only the matched controls "
+                "have a score."
             )
         if not np.array_equal(self.review.sample.scores, np.sort(self.scored.score)):
             found.append(
-                "The scores have changed since the charts were drawn. The chart review describes the scores "
-                "as they "
-                "were then. "
-                'To draw charts for these, raise "review_round".'
+                "The scores have changed since the charts were drawn. The chart review describes the scores as they "
+                'were then. To draw charts for these, raise "review_round".'
             )
         if not self.people.has_notes:
             found.append(
@@ -146,8 +142,7 @@ class Ranked:
             )
         if any(drugs.values()) and not CodeIndex(records.codes).matching(drugs):
             found.append(
-                "None of the condition's drugs is in the data, so someone who is treated without a code "
-                "counts as "
+                "None of the condition's drugs is in the data, so someone who is treated without a code counts as "
                 "undiagnosed."
             )
         return found
@@ -164,9 +159,8 @@ class Ranked:
         )
         if ethnicity := dict(
             self.people.records.engine.rows(
-                f"SELECT person_id, ethnicity FROM {self.people.records.relations['people']} WHERE "
-                "ethnicity IS "
-                "NOT NULL"
+                f"SELECT person_id, ethnicity FROM {self.people.records.relations['people']} WHERE ethnicity IS NOT "
+                "NULL"
             )
         ):
             traits["ethnicity"] = everyone.person_id.map(ethnicity)
@@ -177,13 +171,9 @@ class Ranked:
         }
         figure, counts = flow_of(matched.cases, "cohort_flow", "the cases", "matched")
         parts: list[str | Table | Figure] = [
-            f"{counted(len(sets), 'case')} had {sets.sum():,} controls: "
-            f"{(sets == self.study.controls).sum():,} had "
-            f"all {self.study.controls}, "
-            f"and {(sets < self.study.controls).sum():,} had fewer. The controls were drawn from "
-            f"{len(matched.pool):,} "
-            "eligible visits of "
-            f"{matched.pool.person_id.nunique():,} people.",
+            f"{counted(len(sets), 'case')} had {sets.sum():,} controls: {(sets == self.study.controls).sum():,} had "
+            f"all {self.study.controls}, and {(sets < self.study.controls).sum():,} had fewer. The controls were drawn "
+            f"from {len(matched.pool):,} eligible visits of {matched.pool.person_id.nunique():,} people.",
             figure,
             characteristics("balance", "Balance of cases and controls", traits, groups),
             counts,
@@ -301,20 +291,14 @@ class Ranked:
         else:
             index, controls = (
                 "its first code or drug",
-                f"met the same rules at a visit within {study.date_within:,} days of the case's date, with "
-                "no such "
+                f"met the same rules at a visit within {study.date_within:,} days of the case's date, with no such "
                 "code or drug ever before",
             )
         cohort = (
-            "We followed the method of Shao et al. (BMC Medical Informatics and Decision Making, "
-            "2019). The "
-            f"{rows.is_case.sum():,} cases had a diagnosis "
-            f"of {condition.name}{clinic}, and their index date was {index}. They were aged {study.min_age} "
-            "or more, "
-            "with a window of "
-            f"{study.window_days:,} days of records before it{visits}. Controls {controls}. We "
-            "matched up to "
-            f"{study.controls} to a case on sex, age within "
+            "We followed the method of Shao et al. (BMC Medical Informatics and Decision Making, 2019). The "
+            f"{rows.is_case.sum():,} cases had a diagnosis of {condition.name}{clinic}, and their index date was "
+            f"{index}. They were aged {study.min_age} or more, with a window of {study.window_days:,} days of records "
+            f"before it{visits}. Controls {controls}. We matched up to {study.controls} to a case on sex, age within "
             f"{study.age_within} years, and Charlson index (0, 1-2, 3-4, 5 or more)."
         )
         gap = f", less its last {study.gap_days} days" * bool(study.gap_days)
@@ -336,24 +320,18 @@ class Ranked:
             model += "an unpenalised logistic regression, which scored the same people."
         else:
             model += (
-                "a penalised logistic regression with age and sex, weighting controls by the inverse of "
-                "their chance "
-                "of being drawn. Selection and the penalty "
-                f"were repeated in each of {study.folds} folds, grouped by matched set. The "
-                f"{len(self.scored):,} "
-                "people who were eligible and undiagnosed on "
-                f"{self.people.as_of} were scored on their last {study.window_days - study.gap_days:,} days by "
-                "a model "
+                "a penalised logistic regression with age and sex, weighting controls by the inverse of their chance "
+                f"of being drawn. Selection and the penalty were repeated in each of {study.folds} folds, grouped by "
+                f"matched set. The {len(self.scored):,} people who were eligible and undiagnosed on "
+                f"{self.people.as_of} were scored on their last {study.window_days - study.gap_days:,} days by a model "
                 "that had not trained on them."
             )
         charts = self.review.sample.charts
         review = (
-            f"For blinded review we drew a pilot of {(charts.stratum < 0).sum()} cases and "
-            "controls, and "
-            f"{(charts.stratum >= 0).sum():,} undiagnosed people in "
-            f"{charts.stratum.max() + 1} strata of score. Each chart is weighted by the inverse of its chance "
-            "of being "
-            "drawn, and intervals come from beta draws in each stratum."
+            f"For blinded review we drew a pilot of {(charts.stratum < 0).sum()} cases and controls, and "
+            f"{(charts.stratum >= 0).sum():,} undiagnosed people in {charts.stratum.max() + 1} strata of score. Each "
+            "chart is weighted by the inverse of its chance of being drawn, and intervals come from beta draws in each "
+            "stratum."
         )
         return [cohort, model, review]
 
