@@ -71,7 +71,7 @@ def test_a_failed_stand_ends_the_balance_test_and_unable_is_no_points():
     """)
     found = geras.score(people.assign(sex="F", grip_kg=10, asm_index=4), "sppb,ewgsop2")
     assert column(found, "sppb") == {"fit": 12, "stops": 2, "unknown": None}
-    assert found.chair_stands_s.tolist() == ["10", "Unable", "17"] and found.gait_speed.tolist() == [1.1, 0.5, 0.4]
+    assert found.chair_stands_s.tolist() == ["10", "Unable", "17"]
     assert column(found, "sppb_band") == {"fit": "not_low", "stops": "low", "unknown": "low"}
     assert column(found, "ewgsop2_band") == {"fit": "confirmed", "stops": "severe", "unknown": "severe"}
 
@@ -119,7 +119,7 @@ def test_pounds_are_converted_if_named_and_refused_if_not():
 
 def test_a_point_marks_thousands_beside_decimal_commas(tmp_path):
     text = "person_id;sex;bmi;kcal_per_week;weakness;slowness;weight_loss;exhaustion\na;M;24,5;1.432;no;no;no;no"
-    assert geras.score(write(tmp_path, "a.csv", text), "fried").kcal_per_week.tolist() == [1432]
-    assert geras.score(write(tmp_path, "b.csv", text.replace("24,5", "24.5")), "fried").kcal_per_week.tolist() == [
-        1.432
+    assert geras.score(write(tmp_path, "a.csv", text), "fried").fried_low_activity.tolist() == [0]
+    assert geras.score(write(tmp_path, "b.csv", text.replace("24,5", "24.5")), "fried").fried_low_activity.tolist() == [
+        1
     ]

@@ -131,3 +131,11 @@ def test_the_definition_in_the_docs(tmp_path):
     assert geras.score(answers, write(tmp_path, "own.toml", text)).energy.tolist() == [0, 1, 2, 3]
     for old, new, problem in (("at_least = 2", "at_least = 0", "rising"), ("reversed", "reverse", "Did you mean")):
         assert problem in error_of(geras.score, answers, write(tmp_path, "own.toml", text.replace(old, new)))
+
+
+def test_no_answer_is_no_measurement_and_ones_own_totals_are_kept():
+    answers = pd.DataFrame({"fatigue": "yes", "resistance": "no", "ambulation": "no", "frail_scale": [7, 8, 9]})
+    answers = answers.assign(illness_count=[9.0, 6, 6], weight_loss_percent=["99", "Refused", "5,5"])
+    found = geras.score(answers, "frail_scale", missing="9,99")
+    assert found.frail_scale.fillna(-1).tolist() == [-1, -1, 3] and found.frail_scale_as_given.tolist() == [7, 8, 9]
+    assert found.weight_loss_percent.tolist() == ["99", "Refused", "5,5"]

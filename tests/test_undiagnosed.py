@@ -88,11 +88,17 @@ def test_without_a_signal_only_the_papers_protocol_beats_chance_and_the_gap_hide
 
 @pytest.mark.usefixtures("without_figures")
 def test_a_condition_from_a_table(tmp_path):
-    own = table("system|code\nicd10cm|G29 - G32\ndrug|madeupine")
+    own = table("system|code\nICD-10|G29 - G32\ndrug|madeupine")
     found = geras.run(clinic(more="300,2018-01-01,drug,MADEUPINE"), tmp_path, condition=own, name="the planted disease")
     assert found["cases"] == 60 and found["undiagnosed"] == 539 and "the planted disease" in found.summary
-    assert "only drugs" in error_of(geras.run, clinic(), tmp_path, condition=own[1:])
-    assert "C00-C96" in error_of(geras.run, clinic(), tmp_path, condition=table("system|code\nicd10cm|G30.1-G32"))
+    assert "only drugs" in error_of(geras.run, clinic(), tmp_path, condition=own[1:], name="it")
+    assert 'needs a "name"' in error_of(geras.run, clinic(), tmp_path, condition=own)
+    assert "no ICD-10 code" in error_of(
+        geras.run, clinic(), tmp_path, condition=table("system|code\nicd9cm|331"), name="it"
+    )
+    assert "C00-C96" in error_of(
+        geras.run, clinic(), tmp_path, condition=table("system|code\nicd10cm|G30.1-G32"), name="it"
+    )
     assert "sarcopenia" in error_of(geras.run, clinic(), tmp_path, condition="sarcopenia")
 
 
@@ -145,6 +151,7 @@ def test_the_charts_and_their_answers_outlast_new_scores_and_a_new_round(ranked,
     again = geras.run(study, folder, folds=4)
     assert again["review"] == first["review"] and "scores have changed" in again.summary
     other = geras.run(study, folder, review_round=2)
+    assert not other["review"]["estimates"]
     with Reviews(folder) as reviews:
         assert other["review"]["reviewed"] < 100 < other["review"]["charts"] == len(reviews.keys("charts")) - 20
     assert geras.run(study, folder)["review"] == first["review"]

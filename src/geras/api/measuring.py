@@ -9,7 +9,7 @@ from geras.errors import GerasError, counted
 from geras.instruments.answers import Answers
 from geras.instruments.definition import is_questionnaire
 from geras.instruments.measured import Measured, find_measured
-from geras.instruments.measurements import refuse_other_units, with_unable
+from geras.instruments.measurements import refuse_other_units
 from geras.instruments.questionnaire import Questionnaire, find_questionnaire
 from geras.records.engine import Engine
 from geras.records.sql import quoted, select_list
@@ -39,20 +39,22 @@ def measured(
         if asked:
             table = answers.read(data, engine, columns)
         else:
-            columns = {"person_id": read_identifier, **columns}
+            columns = {"person_id": read_identifier, **columns, **answers.measurements(columns)}
             table = keyed.read_table(data, "measurements", engine, columns, ["person_id"], keyed.as_given)
             refuse_other_units(engine, table.relation, table.columns, table.name)
         outputs.refuse_to_overwrite([target], table.paths)
-        kinds = engine.types(table.relation)
-        selected = {
-            name: f"CAST({quoted(name)} AS INTEGER)" if kinds[name] == "BOOLEAN" else quoted(name)
-            for name in sorted(table.columns, key=lambda name: name != "person_id")
-        } | with_unable(engine, table)
+        added: dict[str, str] = {}
         for test in tests:
-            selected |= test.scored(table.columns, table.name)
+            added |= test.scored(table.columns, table.name)
         for questionnaire in asked:
-            selected |= questionnaire.scored(answers.points_of(questionnaire))
-        relation = engine.table(f"SELECT {select_list(selected)} FROM {table.relation}")
+            added |= questionnaire.scored(answers.points_of(questionnaire))
+        selected = {"person_id": "person_id"} if "person_id" in table.columns else {}
+        for name in (name for name in table.columns if name != "person_id"):
+            free = name
+            while free in added or (free != name and free in table.columns):
+                free += "_as_given"
+            selected[free] = quoted(keyed.WRITTEN + name)
+        relation = engine.table(f"SELECT {select_list(selected | added)} FROM {table.relation}")
         lines = [f"Scored {counted(engine.count(relation), 'row')}."]
         instruments: list[Measured | Questionnaire] = [*tests, *asked]
         for instrument in instruments:

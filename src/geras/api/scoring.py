@@ -195,7 +195,10 @@ def _prepared(
         raise GerasError("The authors' Kim tables are given, but kim is not among the instruments.")
     with opened(data, Needs.of_scores(fields.union(*(d.fields for d in definitions))), work, options) as records:
         if "events" not in records.relations:
-            raise GerasError("The data hold no diagnoses or procedures. `geras check` shows what was recognised.")
+            raise GerasError(
+                "The data hold no diagnoses or procedures. `geras check` shows what was recognised.\nFor answers or "
+                "measurements, name an instrument, as in --instrument kihon."
+            )
         if kim_tables:
             from geras.instruments.kim_tables import with_authors_tables
 

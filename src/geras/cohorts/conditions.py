@@ -9,7 +9,7 @@ from geras.cohorts.episodes import events_with
 from geras.errors import GerasError
 from geras.instruments.code_table import read_code_table, united
 from geras.instruments.definition import code_lists
-from geras.instruments.patterns import CodeLists
+from geras.instruments.patterns import CodeIndex, CodeLists
 from geras.records.sql import any_of, literal
 from geras.records.tables import Records
 from geras.settings import Section, read_toml
@@ -56,8 +56,13 @@ def find_condition(given: Any, name: str | None, records: Records) -> Condition:
         cases, also = (code_lists(top.section(part)) for part in ("cases", "also"))
         words = (top.several(key, str) for key in ("keywords", "specialties"))
         return Condition(name or given, top.require("question", str), cases, also, drugs, *words)
-    listed, name = united(read_code_table(given, records).values()), name or "the condition"
+    listed, name = united(read_code_table(given, records).values()), str(name)
     if not (cases := {system: codes for system, codes in listed.items() if system not in _DRUGS}):
         raise GerasError("The condition's table lists only drugs. Add the codes that make a case.")
+    if "icd10cm" not in cases and "icd9cm" in cases and CodeIndex(records.codes).of_systems(("icd10", "icd10cm")):
+        raise GerasError(
+            "The condition's table has no ICD-10 code, and the data do, so the diagnosed would pass for undiagnosed.\n"
+            "Add rows whose system is icd10cm."
+        )
     drugs = {system: codes for system, codes in listed.items() if system in _DRUGS}
     return Condition(name, f"Did this person have {name} at the end of this chart?", cases, {}, drugs)

@@ -40,6 +40,12 @@ def _word(text: str) -> str:
     return spellings.spelling_key(re.sub(r"^\d\s*[.:=)]\s*(?=\D)", "", text)) if re.search(r"[^\W\d]", text) else text
 
 
+def _is_no_answer(text: str) -> bool:
+    is_blank = _word(text) in _UNANSWERED.split() or spellings.meaning("answer", text, {}) == ""
+    # Marks such as a circle or a tick are answers, and which is not known. "None" is one too.
+    return bool(is_blank and text != "none" and re.fullmatch(r"[-.?]+|[^\d]*[^\W\d][^\d]*|\d\W+\w.*", text))
+
+
 class Answers:
     """Reads one table for some questionnaires. The answers stay as they were written, with their points beside them."""
 
@@ -60,7 +66,7 @@ class Answers:
         for name in sorted(more.keys() & {item.column for item in items}):
             raise GerasError(f'The column "{name}" would be both an answer and something else. Use each apart.')
         columns: dict[str, keyed.Column] = {"person_id": read_identifier, **more}
-        columns |= measurements.readers(item.measure[0] for item in items if item.measure)
+        columns |= self.measurements([*more, *(item.measure[0] for item in items if item.measure)])
         columns |= {item.column: self._read_column for item in items}
         table = keyed.read_table(given, "answers", engine, columns, [], keyed.as_given, date_format, of_answers=True)
         measured = [name for name in table.columns if name in columns]
@@ -80,6 +86,10 @@ class Answers:
                 "Give each item a column of that name."
             )
         return replace(table, relation=engine.table(f"SELECT *, {select_list(points)} FROM {table.relation}"))
+
+    def measurements(self, names: Iterable[str]) -> dict[str, keyed.Column]:
+        """Readers for which a refusal, or a code for no answer, is no measurement."""
+        return measurements.readers(names, lambda text: plain(text) in self._missing or _is_no_answer(plain(text)))
 
     def points_of(self, questionnaire: Questionnaire) -> dict[Item, str]:
         """The columns that `read` added."""
@@ -125,9 +135,7 @@ class Answers:
             if item.reversed and coding is None:
                 return "either"
             return int(number) if coding == "points" else item.turned(int(number))
-        is_blank = word in _UNANSWERED.split() or spellings.meaning("answer", text, {}) == ""
-        # Marks such as a circle or a tick are answers, and which is not known. "None" is one too.
-        return "unanswered" if is_blank and text != "none" and re.fullmatch(r"[-.?]+|.*\w.*", text) else "outside"
+        return "unanswered" if _is_no_answer(text) else "outside"
 
     def _remedy(self, item: Item) -> str:
         allowed = "yes or no, or 1 or 0" if item.is_yes_or_no else f"a whole number from {item.least} to {item.most}"
@@ -137,7 +145,10 @@ class Answers:
         elif item.words:
             allowed += f", or one of: {', '.join(words[0] for words in item.words)}"
         measure = f' A measurement belongs in a column "{item.measure[0]}".' if item.measure else ""
-        return f"Write {allowed}. Where there was no answer, leave a blank or list your codes under missing.{measure}"
+        return (
+            f"Write {allowed}. Where there was no answer, leave a blank or list your codes under missing. Save "
+            f"Japanese text as UTF-8.{measure}"
+        )
 
 
 def _either(item: Item) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from geras.errors import GerasError
-from geras.instruments.patterns import is_pattern
+from geras.instruments.patterns import for_both_forms, is_pattern
 from geras.records.systems import DIAGNOSES, SHAPES, has_shape, normal_code
 from geras.records.tables import Records
 from geras.sources.cleaning import Cleaning
@@ -30,8 +30,8 @@ def read_code_table(given: Any, records: Records) -> dict[str, dict[str, list[st
                 f'{table.name}: "{written[:16]}" is not a code of {system}. Write one code in each row, or a range of '
                 "diagnoses whose ends are of one length, as in C00-C96."
             )
-        lists[name][system].append(pattern)
-    return {name: dict(by_system) for name, by_system in lists.items()}
+        lists[name]["icd10cm" if system == "icd10" else system].append(pattern)
+    return {name: for_both_forms(by_system) for name, by_system in lists.items()}
 
 
 def _pattern(system: str, written: str) -> str | None:

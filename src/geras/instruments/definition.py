@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from geras.errors import GerasError, not_one_of
-from geras.instruments.patterns import CodeIndex, CodeLists, is_pattern, split_patterns
+from geras.instruments.patterns import CodeIndex, CodeLists, for_both_forms, is_pattern, split_patterns
 from geras.records import catalogue
 from geras.records.systems import CLAIM_CODES, DIAGNOSES
 from geras.records.tables import SETTINGS
@@ -302,11 +302,7 @@ def code_lists(section: Section) -> CodeLists:
                 if not is_pattern(pattern):
                     raise section.error(f'"{pattern}" is not a code (4280), a prefix (I50*) or a range (E1050-E1093).')
             lists[system] = patterns
-    # The two forms of ICD-10 share their categories, so a list for one serves the other.
-    for system, other in (("icd10", "icd10cm"), ("icd10cm", "icd10")):
-        if other in lists:
-            lists.setdefault(system, lists[other])
-    return lists
+    return for_both_forms(lists)
 
 
 def _bands(top: Section) -> tuple[Band, ...]:

@@ -1,7 +1,7 @@
 """The columns of a table of measurements: their units, and which follow from which."""
 
-from collections.abc import Collection, Iterable
-from functools import cache
+from collections.abc import Callable, Collection, Iterable
+from functools import cache, partial
 from pathlib import Path
 from string import Formatter
 from typing import Any
@@ -12,6 +12,8 @@ from geras.records.sql import literal, quoted
 from geras.records.tables import SEXES
 from geras.settings import read_toml
 from geras.sources import keyed
+from geras.sources.cleaning import Cleaning
+from geras.sources.values import read_number
 
 _ROWS_TO_SHOW_A_UNIT = 10
 _UNABLE = ("unable", "not able", "could not", "cannot")
@@ -26,24 +28,26 @@ def _parts(formula: str) -> list[str]:
     return [name for _, name, _, _ in Formatter().parse(formula) if name]
 
 
-def readers(wanted: Iterable[str]) -> dict[str, keyed.Column]:
+def readers(wanted: Iterable[str], is_unanswered: Callable[[str], bool] | None = None) -> dict[str, keyed.Column]:
     """How to read these measures, and any from which they follow."""
     found: dict[str, keyed.Column] = {}
     for name in filter(_measures().__contains__, wanted):
         measure = _measures()[name]
-        found |= readers(part for formula in measure.get("from", ()) for part in _parts(formula))
-        low, high = measure["within"]
-        found[name] = keyed.number(
-            low, high, dict.fromkeys(_UNABLE, measure["unable"]) if "unable" in measure else None
-        )
+        found |= readers((part for formula in measure.get("from", ()) for part in _parts(formula)), is_unanswered)
+        found[name] = partial(_read, is_unanswered)
     return found
 
 
-def with_unable(engine: Engine, table: keyed.Keyed) -> dict[str, str]:
-    """The columns, as they were written, in which a test could not be done. Its stand-in is no measurement."""
-    written = {name: quoted(keyed.WRITTEN + name) for name in table.columns if "unable" in _measures().get(name, ())}
-    has_words = "(SELECT 1 FROM {} WHERE {} IS NOT NULL AND regexp_matches(CAST({} AS VARCHAR), '[a-zA-Z]{{3}}'))"
-    return {name: sql for name, sql in written.items() if engine.any(has_words.format(table.relation, name, sql))}
+def _read(is_unanswered: Callable[[str], bool] | None, cleaning: Cleaning, name: str) -> str:
+    measure = _measures()[name]
+    words: dict[str, float | None] = dict.fromkeys(_UNABLE, measure["unable"]) if "unable" in measure else {}
+    if is_unanswered:
+        text = f"lower({keyed.text(cleaning, name)})"
+        seen = cleaning.engine.rows(
+            f"SELECT DISTINCT {text} FROM {cleaning.table.relation} WHERE NOT regexp_matches({text}, '[.,]0*[1-9]')"
+        )
+        words |= {written: None for (written,) in seen if is_unanswered(written)}
+    return read_number(cleaning, name, measure["within"], words)
 
 
 def values_of(given: Collection[str]) -> dict[str, str]:

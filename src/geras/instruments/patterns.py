@@ -34,6 +34,12 @@ def is_pattern(pattern: str) -> bool:
     return found is not None and len(first) == len(last) and first <= last
 
 
+def for_both_forms(lists: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """The two forms of ICD-10 share their categories, so a list for one serves the other."""
+    forms = {"icd10": "icd10cm", "icd10cm": "icd10"}
+    return {forms[system]: lists[system] for system in forms if system in lists} | dict(lists)
+
+
 class CodeIndex:
     """A source's distinct codes, sorted, so that each pattern is a slice."""
 

@@ -131,8 +131,8 @@ def day_if_any(cleaning: Cleaning, name: str) -> str:
     return read_days(cleaning, name, Outcome.SET_ASIDE).sql
 
 
-def number(low: float = -(10**9), high: float = 10**9, words: Mapping[str, float] | None = None) -> Column:
-    return lambda cleaning, name: read_number(cleaning, name, (low, high), words)
+def number(low: float = -(10**9), high: float = 10**9) -> Column:
+    return lambda cleaning, name: read_number(cleaning, name, (low, high))
 
 
 def text(cleaning: Cleaning, name: str) -> str:

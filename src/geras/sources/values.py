@@ -154,7 +154,10 @@ def _only_value(cleaning: Cleaning, column: str) -> dict[str, int] | None:
 
 
 def read_number(
-    cleaning: Cleaning, field: str, within: tuple[float, float] | None = None, words: Mapping[str, float] | None = None
+    cleaning: Cleaning,
+    field: str,
+    within: tuple[float, float] | None = None,
+    words: Mapping[str, float | None] | None = None,
 ) -> str:
     """A column of numbers, and perhaps of `words` that stand for some.
 

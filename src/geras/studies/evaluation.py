@@ -105,8 +105,8 @@ class Evaluation:
         baseline = cell({"auc": self.comparison[AGE_AND_SEX]["auc"]}, "auc", "2")
         if self.comparison[self.title]["auc_low"] <= 0.5:
             return (
-                f"{told_apart} not clearly better than chance: its AUC was "
-                f"{cell(self.comparison[self.title], 'auc', '2')}."
+                f"{told_apart} with an AUC of "
+                f"{cell(self.comparison[self.title], 'auc', '2')}, which is not clearly better than chance."
             )
         return (
             f"{told_apart} with an AUC of {cell(self.comparison[self.title], 'auc', '2')}, which is "
@@ -152,8 +152,9 @@ class Evaluation:
     def in_use(self, thresholds: Sequence[float]) -> Section:
         labelled, chances = self.labelled, self.fitted.chances
         rules = {f"{threshold:g}": chances >= threshold for threshold in sorted(set(thresholds))}
-        chosen = np.median([fold["threshold_"] for fold in self.fitted.folds])
-        rules[f"{capital(self.own_threshold)}, chosen in the training folds (about {chosen:.2f})"] = self.fitted.flagged
+        chosen = [fold["threshold_"] for fold in self.fitted.folds]
+        how = ", chosen in the training folds (about " if np.ptp(chosen) else " ("
+        rules[f"{capital(self.own_threshold)}{how}{np.median(chosen):.2f})"] = self.fitted.flagged
         lines = [
             {"threshold": t} | prediction.accuracy(labelled, flagged, self.prevalence) for t, flagged in rules.items()
         ]

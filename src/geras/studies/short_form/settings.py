@@ -60,7 +60,8 @@ class ShortForm(TableStudy):
     form: tuple[str, ...] = setting(
         str,
         (),
-        'Items to calibrate as they are, in place of choosing any; or "published", for Kihon items 4, 6, 10 and 25.',
+        'Items to calibrate as they are, in place of choosing any, as in ["q1", "q9"]; or "published", for Kihon items '
+        "4, 6, 10 and 25.",
         many=True,
         example="published",
     )

@@ -27,7 +27,7 @@ from geras.studies.short_form.respondents import Respondents
 from geras.studies.short_form.settings import ShortForm
 
 NESTED, SEARCH, SHAP = "Search or SHAP, as inner folds chose", "Search over subsets", "SHAP ranking"
-PAPERS, FIXED, WHOLE = "The paper's protocol", "The fixed items", "The whole scale's total"
+PAPERS, FIXED, WHOLE = "The paper's protocol", "The fixed items, with our table", "The whole scale's total"
 _METHODS = {"search": "the search", "shap": "SHAP"}
 _MEASURES = {"MCC": "mcc:3", "Sensitivity": "sensitivity:percent", "Specificity": "specificity:percent"}
 
@@ -97,6 +97,8 @@ class Shortened:
             f"Out of fold, it flagged {own['sensitivity']:.0%} of those who were {sought} and "
             f"{1 - own['specificity']:.0%} of the others."
         )
+        if any(set(fold["items_"]) != set(form.table.items) for fold in self.own.folds):
+            accuracy += " That is the accuracy of this way of choosing items: some folds chose others."
         finding = [
             f"A form with {len(names)} of the {self.sample.x.shape[1]} items ({in_a_list(names)}) told {sought} from "
             f"everyone else with an MCC of {cell(own, 'mcc', '2')}.",
@@ -108,8 +110,10 @@ class Shortened:
         ]
         if study.is_published and len(bands := self.people.band_names) > 2:
             words = f"{bands[-1]} against {bands[0]}"
-            finding.append(f"The paper's figure, for {words} with the rest left out, was {self.papers_mcc:.3f}.")
-            headlines.insert(0, (styled(self.papers_mcc, "2"), "as the paper reports it", f"MCC, {words} only"))
+            finding.append(
+                f"Measured the paper's way, for {words} with the rest left out, the MCC here was {self.papers_mcc:.3f}."
+            )
+            headlines.insert(0, (styled(self.papers_mcc, "2"), "measured the paper's way", f"MCC, {words} only"))
         baselines = [Rival(name, found.chances) for name, found in self.judged.items() if not found.folds]
         rows = self.people.rows
         used = Evaluation(
@@ -164,8 +168,9 @@ class Shortened:
             )
         if self.study.is_published:
             found.append(
-                "The published protocol flatters its figures: items are ranked on all rows before the folds, and the "
-                "probabilities ignore anyone between the lowest band and the highest."
+                "The published protocol flatters its figures: "
+                + "items are ranked on all rows before the folds, and " * (self.method != "fixed")
+                + "the probabilities ignore anyone between the lowest band and the highest."
             )
         elif self.method != "fixed" and len(
             rare := self.chosen.query(f"in_form == 'yes' and 2 * folds <= {self.study.folds}")
@@ -182,9 +187,10 @@ class Shortened:
         ever = self.chosen.query("in_form == 'yes' or by_search + by_shap > 0")
         title = f"How many of the {self.study.folds} folds chose each item"
         words = f"{PAGE} is the page to print, and {DEFINITION} is an instrument that geras score runs."
-        return Section(
-            "The form", [words, Table("items", title, ever, shown, "No fold chose any other."), *self.form.tables()]
-        )
+        note = "No fold chose any other."
+        if self.method == "fixed" or self.study.is_published:
+            note += " These choices are the default method's, for comparison: they did not make this form."
+        return Section("The form", [words, Table("items", title, ever, shown, note), *self.form.tables()])
 
     def _accuracy(self) -> Section:
         shown: dict[str, Any] = {"Method": "method", "MCC": "mcc:3", "First row less this": "difference:+3"}

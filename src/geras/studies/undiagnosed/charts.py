@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,12 @@ class Sample:
     @property
     def sizes(self) -> NDArray[np.int64]:
         return np.bincount(np.searchsorted(self.starts, self.scores, "right") - 1, minlength=len(self.starts))
+
+    @property
+    def whom(self) -> str:
+        days = self.charts.day[self.charts.stratum >= 0].unique()
+        when = f" on {date.fromisoformat(days[0]) - timedelta(1)}" if len(days) == 1 else ""
+        return f"{len(self.scores):,} people who were undiagnosed{when}"
 
     def answered(self, answers: pd.DataFrame) -> pd.DataFrame:
         """The charts with an `answer`. One on which reviewers still differ is unclear, and `is_open`."""

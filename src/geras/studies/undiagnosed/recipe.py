@@ -10,6 +10,7 @@ from scipy.special import expit
 from geras import progress
 from geras.cohorts.cohort import Cohort
 from geras.cohorts.conditions import Condition, find_condition
+from geras.errors import GerasError
 from geras.features.claims import with_visits
 from geras.features.matrix import Features
 from geras.features.notes import with_notes
@@ -17,6 +18,7 @@ from geras.models.cross_fitting import CrossFitted, Fitter
 from geras.models.folds import fold_numbers, leaving_out
 from geras.models.screened import ScreenedLogistic, ScreenedUnpenalised
 from geras.report.findings import Findings
+from geras.stats.estimates import NotEstimableError
 from geras.stats.labelled import Labelled
 from geras.store.reviews import Reviews
 from geras.studies import evaluation
@@ -54,7 +56,13 @@ def run(study: Undiagnosed, run: Run) -> Findings:
 
     fitter, model = Fitter(labelled, run.steps, run.threads), _model(study, features)
     fold_of = fold_numbers(labelled, study.folds, study.seed)
-    splits, final = leaving_out(fold_of), fitter.fit("the model", model, features)
+    try:
+        splits, final = leaving_out(fold_of), fitter.fit("the model", model, features)
+    except NotEstimableError as problem:
+        raise GerasError(
+            f"The model of {rows.is_case.sum():,} cases could not be fitted: it {problem}.\nWithout a penalty it needs "
+            'many more cases than features. Use the default protocol, or gain cases with a shorter "window_days".'
+        ) from None
     if study.is_published:
         fitted = CrossFitted(final["chances"], final["chances"] >= final["threshold_"], [final])
     else:

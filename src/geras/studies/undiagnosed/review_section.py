@@ -41,8 +41,10 @@ class Review:
 
     @cached_property
     def reviewed(self) -> dict[str, Reviewed]:
-        """With unclear counted each way; or nothing, until every stratum has an answer."""
-        charts = self._main
+        """With unclear counted each way; or nothing, until half of each stratum's charts have an answer."""
+        charts, drawn = self._main, self.sample.charts.query("stratum >= 0")
+        if (drawn.key.isin(charts.key).groupby(drawn.stratum).mean() < 0.5).any():
+            return {}
         try:
             return {
                 way: Reviewed(
@@ -79,7 +81,7 @@ class Review:
         return PapersLine.of(found.score, found.has_it, found.labelled.weights)
 
     def in_words(self) -> str:
-        drawn, people = int((self.sample.charts.stratum >= 0).sum()), len(self.sample.scores)
+        drawn = int((self.sample.charts.stratum >= 0).sum())
         if not self.estimates:
             return (
                 f"Only chart review can show how well it finds undiagnosed {self.name}: {len(self._main):,} of "
@@ -87,8 +89,8 @@ class Review:
             )
         no, yes = self.estimates
         words = (
-            f"By a review of {counted(len(self._main), 'chart')}, {cell(no, 'number', 'count')} of the {people:,} "
-            f"undiagnosed people have {self.name}"
+            f"By a review of {counted(len(self._main), 'chart')}, {cell(no, 'number', 'count')} of the "
+            f"{self.sample.whom} have {self.name}"
         )
         words += f", and the score ranks them with an AUC of {cell(no, 'auc', '2')}." if pd.notna(no["auc"]) else "."
         return words + f" If unclear charts count too, the number is {cell(yes, 'number', 'count')}." * bool(
@@ -106,6 +108,8 @@ class Review:
                 f"{len(self._main):,} of {drawn:,} charts have an answer. The estimates hold only if none was skipped "
                 "for what it showed."
             )
+        if self.study.review_round > 1 and not self.estimates:
+            found.append('An earlier round keeps its answers. For its estimates, lower "review_round" again.')
         if still_open := int(self._answered.is_open.sum()):
             found.append(
                 f"The reviewers differ on {counted(still_open, 'chart')} not yet adjudicated, counted as unclear."

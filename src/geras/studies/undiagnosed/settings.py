@@ -90,7 +90,9 @@ class Undiagnosed(Study):
 
     def problems(self) -> Sequence[str]:
         too_long = ['"gap_days" must be fewer than "window_days".'] * (self.gap_days >= self.window_days)
-        return [*super().problems(), *too_long]
+        is_unnamed = not (self.name or isinstance(self.condition, str))
+        unnamed = ['A condition from a table needs a "name", for the question that reviewers are asked.'] * is_unnamed
+        return [*super().problems(), *too_long, *unnamed]
 
     def run(self, run: Run) -> Findings:
         from geras.studies.undiagnosed import recipe

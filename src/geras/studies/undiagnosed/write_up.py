@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from geras.cohorts.cohort import Cohort
 from geras.cohorts.conditions import Condition
@@ -133,7 +134,8 @@ class Ranked:
             )
         if not np.array_equal(self.review.sample.scores, np.sort(self.scored.score)):
             found.append(
-                "The scores have changed since the charts were drawn. The chart review describes the scores as they "
+                f"The scores have changed since the charts were drawn from {self.review.sample.whom}. The chart review "
+                "describes those people and their scores as they "
                 'were then. To draw charts for these, raise "review_round".'
             )
         if not self.people.has_notes:
@@ -222,6 +224,8 @@ class Ranked:
         frame = pd.DataFrame(found).assign(
             kind=names.str.partition(": ")[0], feature=names.str.partition(": ")[2], coefficient=self.final["coef_"]
         )
+        worth = labelled.weights.sum() ** 2 / (labelled.weights**2).sum()
+        frame["p"] = stats.chi2.sf(worth * frame.correlation**2, 1)
         is_shown_word = (frame.coefficient != 0) & (self.features.holders().to_numpy() >= PEOPLE_TO_SHOW_A_WORD)
         frame = frame[(frame.feature != "") & passes(found) & ((frame.kind != kinds.WORD) | is_shown_word)]
         return frame.sort_values("correlation", key=abs, ascending=False, kind="stable")
@@ -231,15 +235,18 @@ class Ranked:
         frame = frame.assign(
             meaning=[_meaning(kind, thing, words) for kind, thing in zip(frame.kind, frame.feature, strict=True)]
         )
-        frame = frame[["kind", "feature", "meaning", "cases", "controls", "odds_ratio", "correlation", "coefficient"]]
+        frame = frame[
+            ["kind", "feature", "meaning", "cases", "controls", "odds_ratio", "correlation", "p", "coefficient"]
+        ]
         shown = {
             "In cases": "cases:percent",
             "In controls": "controls:percent",
             "Odds ratio": "odds_ratio:2",
+            "p": "p:p",
             "Coefficient": "coefficient:2",
         }
         note, is_topic = (
-            "Unadjusted, and by the strength of the correlation with being a case.",
+            "Unadjusted, and by the strength of the correlation with being a case. p is Pearson's chi-squared test's.",
             frame.kind == kinds.TOPIC,
         )
         kept = in_a_list(
@@ -313,8 +320,8 @@ class Ranked:
             )
             model += ", with the geriatric findings and words that the notes affirmed" * (not study.is_published)
         model += (
-            ". We kept those in over 1% of cases or of controls with a correlation beyond 0.05 or an odds ratio beyond "
-            "2, and fitted "
+            ". We kept those in over 1% of cases or of controls with a correlation beyond 0.05 or an odds ratio above "
+            "2 or below 0.5, and fitted "
         )
         if study.is_published:
             model += "an unpenalised logistic regression, which scored the same people."
@@ -333,6 +340,11 @@ class Ranked:
             "chart is weighted by the inverse of its chance of being drawn, and intervals come from beta draws in each "
             "stratum."
         )
+        review += (
+            f" Reviewers answered yes, no or unclear to: \u201c{condition.question}\u201d Disagreements were "
+            "adjudicated, or else counted as unclear, and we counted the unclear each way. For comparison we give the "
+            "paper's estimate, from a line through the origin fitted to the rates in ten bins of score."
+        ) * bool(self.review.estimates)
         return [cohort, model, review]
 
     def _save(self, results: Path) -> None:
