@@ -16,6 +16,13 @@ class Features:
     rows: pd.Index  # A cohort's `row` numbers.
     names: list[str]
 
+    def __post_init__(self) -> None:
+        """One form for the same values, so that they have one fingerprint, and take no more room than they need."""
+        self.matrix.sort_indices()
+        if self.matrix.nnz < 2**31:
+            for part in ("indices", "indptr"):
+                setattr(self.matrix, part, getattr(self.matrix, part).astype(np.int32, copy=False))
+
     @classmethod
     def of(cls, terms: pd.DataFrame) -> "Features":
         return cls(sparse.csr_array(terms.to_numpy(float)), terms.index, list(terms.columns))
@@ -24,7 +31,7 @@ class Features:
     def present(cls, rows: pd.Index, names: Sequence[str], row: NDArray[Any], column: NDArray[Any]) -> "Features":
         """1 wherever a cohort's `row` is paired with a `column`, however often. Other rows are passed over."""
         places = rows.get_indexer(row)
-        pairs = (places[places >= 0], column[places >= 0])
+        pairs = (places[places >= 0].astype(np.int32), column[places >= 0].astype(np.int32))
         counts = sparse.csr_array((np.ones(len(pairs[0]), np.float32), pairs), shape=(len(rows), len(names)))
         return cls(counts.sign(), rows, list(names))
 
@@ -40,7 +47,8 @@ class Features:
         places = pd.Index(self.names).get_indexer(names)
         found = np.flatnonzero(places >= 0)
         picks = sparse.csr_array(
-            (np.ones(len(found), np.float32), (places[found], found)), (len(self.names), len(names))
+            (np.ones(len(found), np.float32), (places[found].astype(np.int32), found.astype(np.int32))),
+            (len(self.names), len(names)),
         )
         return Features(self.matrix @ picks, self.rows, list(names))
 

@@ -35,9 +35,7 @@ class Fitter:
 
     def cross_fit(self, title: str, model: Any, features: Features, splits: Sequence[Split]) -> CrossFitted:
         """Raises `NotEstimableError` if any fold does."""
-        matrix, labelled = features.matrix.copy(), self.labelled
-        matrix.sort_indices()
-        matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
+        matrix, labelled = features.matrix, self.labelled
         settings = (type(model).__name__, sorted(model.get_params().items()))
         shared = fingerprint(settings, matrix, labelled.is_case, labelled.people, labelled.weights)
 

@@ -52,7 +52,7 @@ def run(study: Undiagnosed, run: Run) -> Findings:
     if people.has_notes:
         topics = study.topics.fitted(notes, study.seed, run)
     predictors = Predictors(condition.own_codes, topics, study.is_published, run.threads, run.steps)
-    features = _not_rare(earlier := predictors.of(before_gap, days))
+    features, rare = _common_and_rare(predictors.of(before_gap, days))
 
     fitter, model = Fitter(labelled, run.steps, run.threads), _model(study, features)
     fold_of = fold_numbers(labelled, study.folds, study.seed)
@@ -71,9 +71,10 @@ def run(study: Undiagnosed, run: Run) -> Findings:
     judged = Evaluation(by_person, rows, MODEL_TITLE, fitted, evaluation.baselines(fitter, rows, splits), None)
     progress.say(first_finding(judged, condition))
     if study.gap_days:
-        whole = _not_rare(_together(earlier, predictors.of(matched.both, study.gap_days)))
+        whole, _ = _common_and_rare(_together(features, _together(rare, predictors.of(matched.both, study.gap_days))))
         without_gap = evaluation.rival(fitter, NO_GAP, _model(study, whole), whole, splits)
         judged = replace(judged, rivals=[*judged.rivals, without_gap])
+        del whole
 
     if today is None:
         scored = rows.assign(score=fitted.chances)[~rows.is_case]
@@ -95,9 +96,10 @@ def _condition(study: Undiagnosed, run: Run) -> Condition:
     return condition.narrowed() if study.is_published else condition
 
 
-def _not_rare(features: Features) -> Features:
+def _common_and_rare(features: Features) -> tuple[Features, Features]:
     holders = features.holders()
-    return features.only([name for name in features.names if holders[name] >= _LEAST_HOLDERS or ": " not in name])
+    is_rare = (holders < _LEAST_HOLDERS) & holders.index.str.contains(": ")
+    return features.only(list(holders.index[~is_rare])), features.only(list(holders.index[is_rare]))
 
 
 def _together(first: Features, second: Features) -> Features:
