@@ -112,6 +112,7 @@ def test_a_stage_that_could_be_higher_says_so():
 def test_pounds_are_converted_if_named_and_refused_if_not():
     women = pd.DataFrame({"person_id": range(20), "sex": "F", "grip_lb": np.linspace(30, 68, 20)})
     assert geras.score(women, "ewgsop2").ewgsop2.sum() == 3
+    assert geras.score(women.assign(weight_kg="not needed"), "ewgsop2").ewgsop2.sum() == 3
     assert "too high for that unit" in error_of(geras.score, women.rename(columns={"grip_lb": "grip_kg"}), "ewgsop2")
     assert "no column grip_kg" in error_of(geras.score, women.rename(columns={"grip_lb": "grip"}), "ewgsop2")
     assert "Score it apart" in error_of(geras.score, women, "ewgsop2,charlson")

@@ -41,7 +41,7 @@ def measured(
         else:
             columns = {"person_id": read_identifier, **columns, **answers.measurements(columns)}
             table = keyed.read_table(data, "measurements", engine, columns, ["person_id"], keyed.as_given)
-            refuse_other_units(engine, table.relation, table.columns, table.name)
+            refuse_other_units(engine, table.relation, [name for name in table.columns if name in columns], table.name)
         outputs.refuse_to_overwrite([target], table.paths)
         added: dict[str, str] = {}
         for test in tests:
