@@ -111,7 +111,9 @@ def test_two_reviewers_and_adjudication(served, page, kind, key):
             write(page, "c", f"why {name}")
             leave_by(page, keys[shown(page)])
     # They agree on 3 of 4, and would on 2 by chance.
-    expect(page.locator("#pairs")).to_contain_text(re.compile(r"first and second\s*4\s*3\s*0\.50 \(-0\.\d\d to 0\.\d\d\)"))
+    expect(page.locator("#pairs")).to_contain_text(
+        re.compile(r"first and second\s*4\s*3\s*0\.50 \(-0\.\d\d to 0\.\d\d\)")
+    )
     if kind == "charts":
         page.goto(f"{link}charts/agreement?reviewer={(name := 'third')}")
         with page.expect_navigation():
