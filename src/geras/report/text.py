@@ -33,7 +33,7 @@ def number(value: float, signed: bool = False) -> str:
 
 def reading_cautions(records: Records) -> list[str]:
     """What was not read as it stands."""
-    found = list(records.remarks)
+    found = list(dict.fromkeys(records.remarks))
     if doubtful := sum(problem.rows for problem in records.problems if problem.is_a_loss):
         found.append(f"{counted(doubtful, 'row')} could not be used in full. `geras check` says which, and why.")
     if unread := [name for name in records.not_read if not name.lower().endswith(".txt")]:
