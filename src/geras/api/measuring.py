@@ -9,7 +9,7 @@ from geras.errors import GerasError, counted
 from geras.instruments.answers import Answers
 from geras.instruments.definition import is_questionnaire
 from geras.instruments.measured import Measured, find_measured
-from geras.instruments.measurements import refuse_other_units
+from geras.instruments.measurements import checked_columns
 from geras.instruments.questionnaire import Questionnaire, find_questionnaire
 from geras.records.engine import Engine
 from geras.records.sql import quoted, select_list
@@ -41,7 +41,7 @@ def measured(
         else:
             columns = {"person_id": read_identifier, **columns, **answers.measurements(columns)}
             table = keyed.read_table(data, "measurements", engine, columns, ["person_id"], keyed.as_given)
-            refuse_other_units(engine, table.relation, [name for name in table.columns if name in columns], table.name)
+            checked_columns(engine, table, columns)
         outputs.refuse_to_overwrite([target], table.paths)
         added: dict[str, str] = {}
         for test in tests:

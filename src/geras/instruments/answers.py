@@ -69,8 +69,7 @@ class Answers:
         columns |= self.measurements([*more, *(item.measure[0] for item in items if item.measure)])
         columns |= {item.column: self._read_column for item in items}
         table = keyed.read_table(given, "answers", engine, columns, [], keyed.as_given, date_format, of_answers=True)
-        measured = [name for name in table.columns if name in columns]
-        measurements.refuse_other_units(engine, table.relation, measured, table.name)
+        measured = measurements.checked_columns(engine, table, columns)
         values, points = measurements.values_of(measured), {}
         for item in items:
             ways = [self._points[item]] if item in self._points else []

@@ -60,6 +60,13 @@ def values_of(given: Collection[str]) -> dict[str, str]:
     return values
 
 
+def checked_columns(engine: Engine, table: keyed.Keyed, read: Collection[str]) -> list[str]:
+    """Those of a table's columns that were `read`, once their units are checked. The rest are still as written."""
+    names = [name for name in table.columns if name in read]
+    refuse_other_units(engine, table.relation, names, table.name)
+    return names
+
+
 def refuse_other_units(engine: Engine, rows: str, given: Collection[str], table_name: str) -> None:
     """Pounds look like kilograms one at a time, and not as a whole column."""
     for name in (name for name in given if "usual_at_most" in _measures().get(name, {})):
