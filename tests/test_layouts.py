@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 
 import geras
+from geras.api.reading import opened
+from geras.studies.undiagnosed.settings import Undiagnosed
 
 from helpers import error_of, scores, statuses, write
 
@@ -245,3 +247,9 @@ def test_usual_spellings_of_race(written, race):
     assert geras.load(people=pd.DataFrame({"person_id": [1], "race": [written]})).to_pandas("people").race.fillna(
         ""
     ).tolist() == [race]
+
+
+def test_a_study_of_drugs_reads_medicares_drug_events(desynpuf):
+    write(desynpuf, "DE1_0_Drugs.csv", "DESYNPUF_ID,PDE_ID,SRVC_DT,PROD_SRVC_ID\nquiet,1,20090301,62856024530")
+    with opened(desynpuf, Undiagnosed().needs, None, {}) as records:
+        assert records.codes["ndc"] == {"62856024530"}

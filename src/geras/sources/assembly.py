@@ -27,7 +27,8 @@ class Assembly:
         self.reader, self.engine = reader, reader.engine
         self.records = Records(reader.engine, reader.locate, copies=reader.copies)
         self.date_format = date_format
-        self.reads_everything = needs is None
+        self.wants_drugs_and_tests = needs is None or needs.drugs_and_tests
+        self.wants_own_columns = needs is None or needs.own_columns
         self._needs = needs
         self._pieces: dict[str, list[Piece]] = defaultdict(list)
         self._dated: dict[bool, str] = {}  # An events file of each kind.

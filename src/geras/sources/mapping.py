@@ -40,6 +40,13 @@ class Needs:
 
     tables: frozenset[str]
     columns: frozenset[str]
+    drugs_and_tests: bool = False  # Where a layout keeps them in files of their own.
+    own_columns: bool = False  # Those of the people that geras has no use for.
+
+    def plus(self, *columns: str, notes: bool = False, drugs_and_tests: bool = False) -> "Needs":
+        more = Needs.of_notes(set()) if notes else self
+        tables, named = self.tables | more.tables, self.columns | more.columns | set(columns)
+        return Needs(tables, named, self.drugs_and_tests or drugs_and_tests, self.own_columns)
 
     @classmethod
     def of_scores(cls, optional: set[str]) -> "Needs":

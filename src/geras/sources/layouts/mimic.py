@@ -62,7 +62,7 @@ def read(files: Sequence[File], assembly: Assembly) -> list[File]:
             _read_codes(table("icd", parts).joined(stays, "hadm_id"), kind, assembly)
     if by_role["hcpcs"]:
         _read_codes(table("hcpcs").joined(stays, "hadm_id"), "procedure", assembly)
-    if assembly.reads_everything:
+    if assembly.wants_drugs_and_tests:
         if by_role["prescriptions"]:
             _read_drugs(table("prescriptions"), assembly)
         if by_role["labs"] and by_role["lab_names"]:

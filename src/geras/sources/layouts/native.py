@@ -77,7 +77,7 @@ def read_as(kind: str, files: Sequence[File], assembly: Assembly) -> None:
             raise _lacks(file, kind)
         _mind_other_columns(file, kind, assembly)
     # People keep the user's own columns, unless the same rows are events.
-    keeps_all = kind == "people" and assembly.reads_everything and not any(_fits(file, "events") for file in files)
+    keeps_all = kind == "people" and assembly.wants_own_columns and not any(_fits(file, "events") for file in files)
 
     def is_wanted(column: str) -> bool:
         may_be_codes = kind == "events" and _LIKE_A_CODE.fullmatch(column)

@@ -90,10 +90,7 @@ class Detection(Study):
 
     @property
     def needs(self) -> Needs:
-        claims = super().needs
-        return Needs(
-            claims.tables | {"notes"}, claims.columns | {"note_id", "text", "value", "unit", "low", "high", "group"}
-        )
+        return super().needs.plus("value", "unit", "low", "high", "group", notes=True, drugs_and_tests=True)
 
     def problems(self) -> Sequence[str]:
         found, bands = list(super().problems()), find_measured(self.definition).band_names

@@ -58,8 +58,7 @@ class NoteFrailty(Study):
 
     @property
     def needs(self) -> Needs:
-        claims, notes = super().needs, Needs.of_notes(set())
-        return Needs(claims.tables | notes.tables, claims.columns | notes.columns)
+        return super().needs.plus(notes=True)
 
     def problems(self) -> Sequence[str]:
         no_outcome = not (self.death or self.admissions)

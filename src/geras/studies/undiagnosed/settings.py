@@ -85,8 +85,7 @@ class Undiagnosed(Study):
 
     @property
     def needs(self) -> Needs:
-        claims = super().needs
-        return Needs(claims.tables | {"notes"}, claims.columns | {"note_id", "text", "type", "specialty", "ethnicity"})
+        return super().needs.plus("type", "specialty", "ethnicity", notes=True, drugs_and_tests=True)
 
     def problems(self) -> Sequence[str]:
         too_long = ['"gap_days" must be fewer than "window_days".'] * (self.gap_days >= self.window_days)

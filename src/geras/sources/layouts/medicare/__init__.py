@@ -28,7 +28,7 @@ def read(files: Sequence[File], assembly: Assembly) -> list[File]:
     if not assembly.wants("events"):
         return []
     read_claims([file for file in used if _role(file) == "claims"], assembly)
-    if assembly.reads_everything:
+    if assembly.wants_drugs_and_tests:
         read_drug_events([file for file in used if _role(file) == "drugs"], assembly)
     read_beneficiaries([file for file in used if _role(file) == "beneficiaries"], assembly)
     return used
