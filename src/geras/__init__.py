@@ -7,6 +7,7 @@ from geras.version import VERSION as __version__  # noqa: F401
 TYPE_CHECKING = False  # Importing `typing` here would slow every `geras --help`.
 if TYPE_CHECKING:
     from geras.api.demo import demo as demo
+    from geras.api.export import export as export
     from geras.api.mentions import mentions as mentions
     from geras.api.mentions import mentions_to_file as mentions_to_file
     from geras.api.reading import check as check
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from geras.api.scoring import explain as explain
     from geras.api.scoring import score as score
     from geras.api.scoring import score_to_file as score_to_file
+    from geras.api.screening import screen as screen
     from geras.api.studies import Results as Results
     from geras.api.studies import init as init
     from geras.api.studies import run as run
@@ -35,10 +37,12 @@ if TYPE_CHECKING:
 # Each name is imported when it is first used, so that scoring does not wait for Numba.
 _HOMES = {
     "api.demo": ("demo",),
+    "api.export": ("export",),
     "api.mentions": ("mentions", "mentions_to_file"),
     "api.reading": ("check", "load"),
     "api.review": ("review_from_sheet", "review_to_sheet", "serve_review"),
     "api.scoring": ("explain", "score", "score_to_file"),
+    "api.screening": ("screen",),
     "api.studies": ("Results", "init", "run"),
     "api.topics": ("apply_topics", "apply_topics_to_file", "fit_topics"),
     "errors": ("GerasError",),

@@ -15,6 +15,8 @@ from typing import Any, NoReturn
 from geras.errors import GerasError
 from geras.version import VERSION
 
+_DATA = "a file, a folder or a source.toml"
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
@@ -68,6 +70,14 @@ def _run(command: str, options: dict[str, Any]) -> str:
             from geras.api.mentions import mentions_to_file
 
             return mentions_to_file(**options)
+        if command == "screen":
+            from geras.api.screening import screen
+
+            return str(screen(**options).attrs["summary"])
+        if command == "export":
+            from geras.api.export import export
+
+            return export(**options)
         if command == "demo":
             from geras.api.demo import demo
 
@@ -110,7 +120,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
-        added.add_argument("data", metavar="DATA", help="a file, a folder or a source.toml")
+        added.add_argument("data", metavar="DATA", help=_DATA)
         return added
 
     demo = commands.add_parser("demo", help="simulate a health system, and run every study on it")
@@ -144,6 +154,11 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder for the results")
     _add_room_options(run)
     _review_command(commands)
+    _screen_command(commands)
+    export = commands.add_parser("export", help="write a study's results in a form that may leave the enclave")
+    export.add_argument("study", metavar="DIR", help="the study's folder")
+    export.add_argument("-o", "--output", required=True, metavar="FOLDER", help="a new folder, or an earlier export")
+    export.add_argument("--floor", type=int, default=11, metavar="N", help="the least count to show (default: 11)")
     for added in (demo, run):
         _add_threads(added)
     return parser
@@ -205,6 +220,44 @@ def _review_command(commands: Any) -> None:
     either.add_argument("--from-sheet", metavar="FILE", help="take the answers from one")
     sheets.add_argument("--reviewer", metavar="NAME", help="whose sheet it is")
     sheets.add_argument("--adjudicate", action="store_true", help="write only the disagreements, to be settled")
+
+
+def _screen_command(commands: Any) -> None:
+    added = commands.add_parser("screen", help="apply a finished study to new data, and list the people to assess")
+    added.add_argument("study", metavar="DIR", help="the study's folder")
+    added.add_argument("data", metavar="DATA", help=_DATA)
+    added.add_argument("-o", "--output", required=True, metavar="FILE", help="the list: .csv, .parquet, .xlsx or .dta")
+    added.add_argument("--as-of", metavar="DATE", help="nothing later is used (default: the last day of data)")
+    groups: dict[str, list[tuple[str, Any, str, str]]] = {
+        "the cut-off (default: the study's own threshold)": [
+            ("--top", int, "N", "at most this many people"),
+            ("--per-site", str, "N|FILE", "at most this many at each site; or a table of site and capacity"),
+            ("--threshold", float, "X", "only scores of this or more"),
+            ("--sample", int, "N", "add this many at random from below the cut-off, to learn the sensitivity"),
+            ("--seed", int, "N", "of that sample (default: 0)"),
+        ],
+        "accuracy": [
+            ("--results", str, "FILE", "person_id and result (yes or no), for the list given by --previous"),
+            ("--labels", str, "FILE", "person_id, date and label, for people who were not chosen by their score"),
+        ],
+        "the people": [
+            ("--previous", str, "FILE", "last month's list: mark who is new, and read only new notes"),
+            ("--only", str, "FILE", "a table of person_id: the only people to screen"),
+            ("--condition", str, "NAME|FILE", "whose codes leave people out: a preset, or a table of system and code"),
+            ("--assessment", str, "TEXT", "what the clinic should do, in place of the condition's own words"),
+            ("--carry", str, "A,B|none", "the people's columns to put in the list (default: all of your own)"),
+            ("--covariates", str, "FILE", "those that the model was trained on, if any"),
+        ],
+    }
+    for title, options in groups.items():
+        group = added.add_argument_group(title)
+        for option, kind, name, meaning in options:
+            group.add_argument(option, type=kind, metavar=name, help=meaning)
+    group.add_argument(
+        "--leave-out", action="append", metavar="FILE", help="a table of person_id, such as the declined"
+    )
+    _add_reading_options(added)
+    _add_threads(added)
 
 
 def _add_scoring_options(parser: argparse.ArgumentParser) -> None:

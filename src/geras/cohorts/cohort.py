@@ -25,6 +25,7 @@ from geras.records.windows import (
 from geras.sources.keyed import Keyed
 
 EVE = "(index_date - 1)"  # The last day that predictors may see.
+COVARIATE = "covariate: "  # How the user's own columns begin.
 _NO_BEGINNING, _NO_END = date(1800, 1, 1), date(9000, 1, 1)
 _DAYS_TO_SHOW_A_SPAN = 12
 
@@ -47,7 +48,7 @@ class Cohort:
     records: Records
     relation: str
     flow: tuple[Stage, ...]
-    left_out: tuple[str, ...] = ()  # Queries of `person_id`, `index_date`, `age`, `sex`, `race` and `reason`.
+    left_out: tuple[str, ...] = ()  # Queries of `person_id`, `index_date`, `age`, `sex`, `race`, `site` and `reason`.
 
     @classmethod
     def of(cls, records: Records, rows: str, words: str) -> "Cohort":
@@ -72,7 +73,7 @@ class Cohort:
         engine, leaves = self.records.engine, f"coalesce({condition}, FALSE)"
         if not engine.any(f"{self.relation} WHERE {leaves}"):
             return self
-        gone = f"SELECT person_id, index_date, age, sex, race, {literal(reason)} AS reason FROM {self.relation}"
+        gone = f"SELECT person_id, index_date, age, sex, race, site, {literal(reason)} AS reason FROM {self.relation}"
         kept = engine.table(f"SELECT * FROM {self.relation} WHERE NOT {leaves}")
         gone += f' ANTI JOIN {kept} USING ("row")'
         return replace(self, relation=kept, left_out=(*self.left_out, gone))._counted(reason)
@@ -121,6 +122,15 @@ class Cohort:
         """The condition for a person's earliest row."""
         return f'"row" IN (SELECT min("row") FROM {self.relation} GROUP BY person_id)'
 
+    def only(self, condition: str) -> "Cohort":
+        """Some of the rows, to work on, with no count of the rest."""
+        return replace(self, relation=self.records.engine.table(f"SELECT * FROM {self.relation} WHERE {condition}"))
+
+    @property
+    def covariate_names(self) -> list[str]:
+        columns = self.records.engine.types(self.relation)
+        return [name.removeprefix(COVARIATE) for name in columns if name.startswith(COVARIATE)]
+
     def earlier(self, days: int) -> "Cohort":
         """The same rows, with their index dates moved back."""
         moved = f"SELECT * REPLACE (index_date - {days} AS index_date) FROM {self.relation}"
@@ -131,11 +141,14 @@ class Cohort:
         inside = f"e.date BETWEEN c.index_date - {days} AND c.index_date - 1"
         return f"{relation} e JOIN {self.relation} c ON c.person_id = e.person_id AND {inside}"
 
+    def eves(self) -> IndexDates:
+        eves = self.records.engine.table(f"SELECT person_id, {EVE} AS index_date FROM {self.relation}")
+        return IndexDates("as of the day before each index date", table=eves, one_each=False)
+
     def scorer(self, definitions: Sequence[Definition]) -> tuple[Scorer, str]:
         """The one scorer, as of each eve; and the condition that joins its rows `o` to the cohort `c`."""
-        eves = self.records.engine.table(f"SELECT person_id, {EVE} AS index_date FROM {self.relation}")
-        dates = IndexDates("as of the day before each index date", table=eves, one_each=False)
-        return Scorer(self.records, definitions, dates), "o.person_id = c.person_id AND o.index_date = c.index_date - 1"
+        same_row = "o.person_id = c.person_id AND o.index_date = c.index_date - 1"
+        return Scorer(self.records, definitions, self.eves()), same_row
 
     def scored(self, definitions: Sequence[Definition]) -> "Cohort":
         """With each instrument's columns, as `geras score` names them, after `score: `."""
@@ -158,7 +171,7 @@ class Cohort:
         return self.records.engine.pandas(f'SELECT * FROM {self.relation} ORDER BY "row"').set_index("row")
 
     def excluded(self) -> pd.DataFrame:
-        nobody = f"SELECT person_id, index_date, age, sex, race, '' AS reason FROM {self.relation} WHERE FALSE"
+        nobody = f"SELECT person_id, index_date, age, sex, race, site, '' AS reason FROM {self.relation} WHERE FALSE"
         return self.records.engine.pandas(" UNION ALL ".join([nobody, *self.left_out]) + " ORDER BY 1, 2")
 
 

@@ -28,6 +28,7 @@ class Condition:
     drugs: CodeLists
     keywords: Sequence[str] = ()
     specialties: Sequence[str] = ()
+    assessment: str = ""  # What would settle whether someone has it.
 
     @property
     def own_codes(self) -> CodeLists:
@@ -54,8 +55,17 @@ def find_condition(given: Any, name: str | None, records: Records) -> Condition:
         top = Section(read_toml(_FILE), _FILE.name).section(given)
         drugs = {**code_lists(top.section("drugs")), "drug": top.section("drugs").several("names", str)}
         cases, also = (code_lists(top.section(part)) for part in ("cases", "also"))
-        words = (top.several(key, str) for key in ("keywords", "specialties"))
-        return Condition(name or given, top.require("question", str), cases, also, drugs, *words)
+        keywords, specialties = (top.several(key, str) for key in ("keywords", "specialties"))
+        return Condition(
+            name or given,
+            top.require("question", str),
+            cases,
+            also,
+            drugs,
+            keywords,
+            specialties,
+            top.require("assessment", str),
+        )
     listed, name = united(read_code_table(given, records).values()), str(name)
     if not (cases := {system: codes for system, codes in listed.items() if system not in _DRUGS}):
         raise GerasError("The condition's table lists only drugs. Add the codes that make a case.")
@@ -65,4 +75,11 @@ def find_condition(given: Any, name: str | None, records: Records) -> Condition:
             "Add rows whose system is icd10cm."
         )
     drugs = {system: codes for system, codes in listed.items() if system in _DRUGS}
-    return Condition(name, f"Did this person have {name} at the end of this chart?", cases, {}, drugs)
+    return Condition(
+        name,
+        f"Did this person have {name} at the end of this chart?",
+        cases,
+        {},
+        drugs,
+        assessment=f"A clinical assessment for {name}",
+    )

@@ -9,7 +9,7 @@ from pathlib import Path
 from geras.instruments.definition import code_lists
 from geras.instruments.patterns import CodeIndex, CodeLists
 from geras.instruments.signals import join_codes
-from geras.records.sql import is_in
+from geras.records.sql import is_in, literal
 from geras.records.systems import DIAGNOSES
 from geras.records.tables import Records
 from geras.records.windows import merged
@@ -70,6 +70,13 @@ def nursing_claims(records: Records) -> str:
     """Both ends of each claim from a nursing facility."""
     claims = f"{records.relations['events']} WHERE setting = 'nursing'"
     return f"SELECT person_id, date FROM {claims} UNION SELECT person_id, coalesce(admitted, date) FROM {claims}"
+
+
+def in_care(records: Records, setting: str) -> str:
+    """The days of care in a hospice or a nursing home, by a claim's setting or by its codes."""
+    coded = events_with(records, [code_lists(_section("care").section(setting))])
+    stated = f"SELECT person_id, date FROM {records.relations['events']} WHERE setting = {literal(setting)}"
+    return f"{stated} UNION ALL SELECT person_id, date FROM ({coded})"
 
 
 def _after_a_gap(claims: str, days: int) -> str:

@@ -1,11 +1,12 @@
 """The user's own cohort, labels, covariates and outcomes, read and checked against the records."""
 
 from dataclasses import replace
+from datetime import date
 from typing import Any
 
 import pandas as pd
 
-from geras.cohorts.cohort import Cohort, refuse_strangers
+from geras.cohorts.cohort import COVARIATE, Cohort, refuse_strangers
 from geras.cohorts.follow_up import DEATH, RECORDED
 from geras.errors import GerasError, counted
 from geras.instruments import measurements
@@ -16,7 +17,6 @@ from geras.sources import keyed
 from geras.sources.cleaning import Cleaning
 from geras.sources.keyed import Keyed, read_keyed
 
-COVARIATE = "covariate: "
 UNTOLD = "too little measured to tell"
 MAX_COVARIATES, MAX_LEVELS, MAX_OUTCOMES = 100, 30, 30
 _OUTCOME_NAMES = {
@@ -36,13 +36,23 @@ def own_cohort(given: Any, records: Records, date_format: str | None) -> Cohort:
 
 
 def labelled_cohort(
-    given: Any, records: Records, date_format: str | None, instrument: str = "fried", from_band: str | None = None
+    given: Any,
+    records: Records,
+    date_format: str | None,
+    instrument: str = "fried",
+    from_band: str | None = None,
+    *,
+    eve: date | None = None,
 ) -> tuple[Cohort, bool]:
-    """A cohort with `label` and `measured_bmi`, and whether the label came from the instrument's measurements."""
+    """A cohort with `label` and `measured_bmi`, and whether the label came from the instrument's measurements.
+
+    With an `eve`, a table with no dates is of the day after it.
+    """
     definition, engine = find_measured(instrument), records.engine
     columns = {"date": keyed.day, "label": keyed.yes_or_no} | measurements.readers(["bmi"]) | definition.columns
-    table = read_keyed(given, "labels", records, columns, ["date"], date_format=date_format)
+    table = read_keyed(given, "labels", records, columns, [] if eve else ["date"], date_format=date_format)
     refuse_strangers(table, records)
+    day = "date" if "date" in table.columns else f"{literal(eve)} + 1"
     rows, names, is_measured = table.relation, [*table.columns, "sex"], "label" not in table.columns
     if is_measured and not set(table.columns) & (definition.columns.keys() - {"sex"}):
         raise GerasError(f'{table.name} has no column "label", nor the measurements for: {definition.title}.')
@@ -52,7 +62,7 @@ def labelled_cohort(
     label = definition.label(names, table.name, from_band) if is_measured else "label"
     bmi = measurements.values_of(names).get("bmi", "CAST(NULL AS DOUBLE)")
     rows = engine.table(
-        f"SELECT person_id, date AS index_date, {label} AS label, min({bmi}) AS measured_bmi FROM {rows} GROUP "
+        f"SELECT person_id, {day} AS index_date, {label} AS label, min({bmi}) AS measured_bmi FROM {rows} GROUP "
         "BY 1, 2, 3"
     )
     if twice := engine.count(f"(SELECT 1 FROM {rows} GROUP BY person_id, index_date HAVING count(*) > 1)"):

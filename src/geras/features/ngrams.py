@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
@@ -30,12 +31,15 @@ class Ngrams:
     def of(self, names: Sequence[str]) -> Any:
         """Dense columns for these n-grams, of zeros for one that no row has."""
         numbers = {word: number for number, word in enumerate(self.vocabulary, 1)}
+        keys = [
+            sum(numbers[word] << _BITS * (LONGEST - 1 - at) for at, word in enumerate(words))
+            if all(word in numbers for word in words)
+            else 0
+            for words in map(str.split, names)
+        ]
+        columns = pd.Index(self.keys).get_indexer(keys)
         found = np.zeros((self.matrix.shape[0], len(names)), np.float32)
-        for place, name in enumerate(names):
-            if all(word in numbers for word in name.split()):
-                key = sum(numbers[word] << _BITS * (LONGEST - 1 - at) for at, word in enumerate(name.split()))
-                for column in np.flatnonzero(self.keys == key):
-                    found[:, place] = self.matrix[:, [column]].toarray().ravel()
+        found[:, columns >= 0] = self.matrix[:, columns[columns >= 0]].toarray()
         return found
 
 

@@ -17,13 +17,13 @@ def amount_of_care(rows: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def own_terms(rows: pd.DataFrame) -> pd.DataFrame:
-    """The user's covariates. A category is set against the commonest one."""
+def own_terms(rows: pd.DataFrame, every_level: bool = False) -> pd.DataFrame:
+    """The user's covariates. A category is set against the commonest one, unless `every_level` is to have a term."""
     terms = {}
     for name, values in covariates_of(rows).items():
         if pd.api.types.is_numeric_dtype(values):
             terms[f"your {name}"] = values
         else:
             levels = values.value_counts().sort_index().sort_values(ascending=False, kind="stable").index
-            terms |= {f"your {name}: {level}": values == level for level in levels[1:]}
+            terms |= {f"your {name}: {level}": values == level for level in levels[not every_level :]}
     return pd.DataFrame(terms, index=rows.index).astype(float)

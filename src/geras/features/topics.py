@@ -1,5 +1,6 @@
 """Stable topics fitted on a cohort's notes, and which of them each person's notes hold."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,15 +13,20 @@ from scipy import sparse
 
 from geras.errors import GerasError
 from geras.features.matrix import Features
-from geras.features.notes import WindowNotes, in_any_note
+from geras.features.notes import NoteReader
+from geras.features.passages import Cue
+from geras.parallel import in_parallel
 from geras.sources.notes import Notes
 from geras.store.steps import Steps, fingerprint
 from geras.text.lexicon import built_in
 from geras.text.reader import Reader
 from geras.topics.model import TopicModel, fit_model, load_model
 from geras.topics.options import Options
+from geras.topics.sampling import drawn
+from geras.topics.tokens import word_counts
 
-_NOTES_REMEMBERED = 4_000_000
+TOPIC, AFFIRMED_TOPIC = "topic", "affirmed topic"
+_NOTES_REMEMBERED, _NOTES_FOR_WORDS = 4_000_000, 20_000
 
 
 def fitted_topics(
@@ -41,27 +47,44 @@ def fitted_topics(
     return model.with_cut_offs(options.stable_below, options.present_from)
 
 
-def topics_present(
-    model: TopicModel, notes: WindowNotes, rows: pd.Index, threads: int, steps: Steps
-) -> tuple[Features, Features]:
-    """The topics that are present in any of each person's notes; and those that still are without negated evidence.
+def topic_reader(model: TopicModel) -> NoteReader:
+    """The topics that are present in a note; and then those that still are without negated evidence.
 
     A topic is struck from a note if some of its top words there are negated or about someone else, and it is no
     longer present once all such words are blanked.
     """
     reader, top_words = Reader(built_in()), model.top_word_counter()
 
-    def in_notes(texts: pa.Array) -> Any:
+    def read(texts: pa.Array) -> Any:
         present, affirmed = model.present(texts) > 0, reader.affirmed_text(texts)
         doubted = present.multiply(top_words(texts) > top_words(affirmed)) > 0
         again = np.flatnonzero(np.diff(doubted.indptr))
         kept = sparse.eye_array(len(texts), format="csc")[:, again] @ model.present(affirmed.take(again))
         return sparse.hstack([present, present > (doubted > (kept > 0))])
 
-    names = [str(number) for number in range(len(model.sizes))]
-    key = (model.identity, model.options.present_from, reader.lexicon.identity)
-    both = in_any_note(notes, rows, names * 2, in_notes, key, threads, steps).matrix
-    return Features(both[:, : len(names)], rows, names), Features(both[:, len(names) :], rows, names)
+    names = [f"{kind}: {number}" for kind in (TOPIC, AFFIRMED_TOPIC) for number in range(len(model.sizes))]
+    return NoteReader(names, read, (model.identity, model.options.present_from, reader.lexicon.identity))
+
+
+def topic_cue(name: str, top_words: Sequence[str]) -> Cue:
+    return Cue(name, phrases=tuple(top_words[:10]), least=2)
+
+
+def topic_in_words(top_words: Sequence[str]) -> str:
+    return f"Topic ({', '.join(top_words[:4])})"
+
+
+def people_with_top_words(model: TopicModel, notes: Notes, threads: int) -> dict[str, int]:
+    """How many people have each of the topics' top words, at the least: it counts in a sample of the notes."""
+    words = pa.array(sorted({word for top in model.top_words() for word in top}), pa.large_string())
+    batches = drawn(notes, model.options.seed, _NOTES_FOR_WORDS).batches("Counting words", key="person_id")
+    people, counts = zip(
+        *in_parallel(lambda batch: (batch["person_id"], word_counts(batch["text"], words)), batches, threads),
+        strict=True,
+    )
+    person, (note, word) = pd.factorize(pa.chunked_array(people).to_pandas())[0], sparse.vstack(counts).nonzero()
+    held = Features.present(pd.RangeIndex(person.max() + 1), words.to_pylist(), person[note], word)
+    return dict(held.holders().items())
 
 
 class PresentOnce:

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from functools import cache
 
-from geras.records.systems import BY_VERSION, has_shape, normal_code
+from geras.records.systems import BY_VERSION, TITLES, dotted, has_shape, normal_code
 
 EDITIONS = "ICD-9-CM version 32, and ICD-10-CM and ICD-10-PCS for 2024"
 SYSTEMS = ("icd9cm", "icd9proc", "icd10cm", "icd10pcs")
@@ -28,6 +28,17 @@ def _sorted_codes(system: str) -> list[str]:
 
 def title(system: str, code: str) -> str:
     return _titles_of(system).get(code, "") if system in SYSTEMS else ""
+
+
+def in_words(system: str, code: str) -> str:
+    """A code as clinicians write it, with its title or else the name of its system."""
+    if system in ("drug", "lab"):
+        return code
+    return (
+        f"{dotted(system, code)} {named}"
+        if (named := title(system, code))
+        else f"{TITLES[system]} {dotted(system, code)}"
+    )
 
 
 def is_known(system: str, code: str) -> bool:

@@ -99,6 +99,9 @@ class Records:
     problems: list[Problem] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
 
+    def has_rows(self, table: str) -> bool:
+        return table in self.relations and self.engine.any(self.relations[table])
+
     def to_pandas(self, table: str) -> "pd.DataFrame":
         """`people`, `events`, `notes` or `coverage`, as geras understood it."""
         if table not in self.relations:

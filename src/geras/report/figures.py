@@ -196,6 +196,15 @@ def risk_curves(figure: Any, panels: Mapping[str, Mapping[str, pd.DataFrame]]) -
         axes.legend(loc="upper left")
 
 
+def risk_at_points(figure: Any, curves: Mapping[str, pd.DataFrame]) -> None:
+    """Each curve has `years` and `risk`."""
+    axes = figure.subplots()
+    for number, (name, curve) in enumerate(curves.items()):
+        axes.plot([0, *curve.years], [0, *100 * curve.risk], label=name, **_series(1 - number))
+    axes.set(xlabel="Years from the index date", ylabel="Per cent so far", xlim=0, ylim=0)
+    axes.legend(loc="upper left")
+
+
 def histograms(figure: Any, scores: Mapping[str, Any]) -> None:
     axes, edges = figure.subplots(), np.linspace(0, 1, 21)
     shares = [np.full(len(values), 100 / len(values)) for values in scores.values()]

@@ -4,9 +4,12 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+
+if TYPE_CHECKING:
+    from geras.report.exportable import Exportable
 
 Row = Mapping[Any, Any]
 NOTHING = "\u2013"
@@ -53,20 +56,25 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Findings:
+class Report:
     title: str
     finding: Sequence[str]  # In plain words, the main one first.
     headlines: Sequence[tuple[str, str, str]]  # A figure, its interval, and what it is.
     cautions: Sequence[str]
     sections: Sequence[Section]
     methods: Sequence[str]
+
+    def parts(self, kind: type[Any]) -> list[Any]:
+        return [part for section in self.sections for part in section.parts if isinstance(part, kind)]
+
+
+@dataclass(frozen=True)
+class Findings(Report):
+    exportable: "Exportable"
     results: Mapping[str, Any]
     scores: pd.DataFrame
     excluded: pd.DataFrame
     save: Callable[[Path], object] = field(default=lambda folder: None)  # Writes the model, and any pages of its own.
-
-    def parts(self, kind: type[Any]) -> list[Any]:
-        return [part for section in self.sections for part in section.parts if isinstance(part, kind)]
 
 
 def cell(row: Row, column: str, style: str = "") -> str:
@@ -77,7 +85,7 @@ def cell(row: Row, column: str, style: str = "") -> str:
     if pd.isna(value := row.get(column, math.nan)):
         problem = row.get(f"{column}_problem")
         return problem if isinstance(problem, str) else NOTHING
-    if not style:
+    if not style or isinstance(value, str):
         return str(value)
     bounds = f" ({interval(row, column, style)})" if pd.notna(row.get(f"{column}_low")) else ""
     return styled(value, style) + bounds
@@ -96,6 +104,11 @@ def styled(value: float, style: str) -> str:
         return "<0.001" if value < 0.001 else f"{value:.3f}"
     sign = "+" * style.startswith("+")
     return (f"{value:{sign}z,.{int(style)}f}" if math.isfinite(value) else "\u221e").replace("-", "\u2212")
+
+
+def as_plain(value: Any) -> Any:
+    """What JSON can hold of a value that it does not know."""
+    return None if value is pd.NA else value.item() if hasattr(value, "item") else str(value)
 
 
 def in_a_list(items: Sequence[str], last: str = "and") -> str:

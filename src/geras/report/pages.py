@@ -34,7 +34,7 @@ def _environment() -> Environment:
     return environment
 
 
-def _percent(part: int, whole: int) -> str:
+def _percent(part: float, whole: int) -> str:
     """A share that is never rounded to none or to all."""
     if 0 < part < whole and not 0.005 < part / whole < 0.995:
         return "<1%" if part < whole / 2 else ">99%"

@@ -12,7 +12,7 @@ import pandas as pd
 
 from geras import progress
 from geras.report import figures
-from geras.report.findings import Figure, Findings, Table
+from geras.report.findings import Figure, Findings, Report, Table, as_plain
 from geras.report.pages import render_page
 from geras.store import outputs
 from geras.store.study_folder import EXCLUDED, FIGURES, REPORT, RESULTS, SCORES, TABLES, WORKBOOK
@@ -20,40 +20,40 @@ from geras.store.study_folder import EXCLUDED, FIGURES, REPORT, RESULTS, SCORES,
 
 def write_study(findings: Findings, record: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """`record` says how the study was run. Returns what results.json holds."""
-    tables, drawings = findings.parts(Table), findings.parts(Figure)
-    for name in (TABLES, FIGURES):
-        (folder / name).mkdir()
     for name, rows in ((SCORES, findings.scores), (EXCLUDED, findings.excluded)):
         rows.to_csv(folder / name, index=False, lineterminator="\n")
+    findings.save(folder)
+    findings.exportable.save(folder)
+    results: dict[str, Any] = json.loads(
+        json.dumps({**findings.results, **record}, default=as_plain), parse_constant=lambda _: None
+    )
+    (folder / RESULTS).write_text(json.dumps(results, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    write_report(findings, "study.html", results, folder)
+    return results
+
+
+def write_report(report: Report, template: str, record: Mapping[str, Any], folder: Path) -> None:
+    tables, drawings = report.parts(Table), report.parts(Figure)
+    for name in (TABLES, FIGURES):
+        (folder / name).mkdir()
     for table in tables:
         (folder / TABLES / f"{table.name}.csv").write_bytes(outputs.spreadsheet_csv(table.frame))
     _write_workbook(tables, folder / WORKBOOK)
     pictures: dict[str, str] = {}
-    with progress.step("Drawing the figures", lambda: len(pictures) / len(drawings)):
+    with progress.step("Drawing the figures", lambda: len(pictures) / max(1, len(drawings))):
         for figure in drawings:
             pictures[figure.name] = _draw(figure, folder / FIGURES)
-    findings.save(folder)
-
-    results: dict[str, Any] = json.loads(
-        json.dumps({**findings.results, **record}, default=_plain), parse_constant=lambda _: None
-    )
-    (folder / RESULTS).write_text(json.dumps(results, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
     numbers = {(type(p), p.name): number for kind in (tables, drawings) for number, p in enumerate(kind, 1)}
     page = render_page(
-        "study.html",
-        findings=findings,
-        record=results,
+        template,
+        findings=report,
+        record=record,
         pictures=pictures,
         number_of=lambda part: numbers[type(part), part.name],
         runs_of=lambda parts: [(kind.__name__, list(run)) for kind, run in groupby(parts, type)],
         as_typed=lambda value: json.dumps(value, ensure_ascii=False),
     )
     (folder / REPORT).write_text(page, encoding="utf-8")
-    return results
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if hasattr(value, "item") else str(value)
 
 
 def _draw(figure: Figure, folder: Path) -> str:

@@ -47,10 +47,13 @@ def read_keyed(
     *,
     others: Column | None = None,
     date_format: str | None = None,
+    may_be_empty: bool = False,
 ) -> Keyed:
     """A table with `person_id`, written as the records have it. Rows that repeat another count once."""
     columns = {"person_id": person(records.id_type), **columns}
-    table = read_table(given, role, records.engine, columns, ["person_id", *required], others, date_format)
+    table = read_table(
+        given, role, records.engine, columns, ["person_id", *required], others, date_format, may_be_empty=may_be_empty
+    )
     records.paths += table.paths
     distinct = records.engine.view(f"SELECT DISTINCT * FROM {table.relation}")
     return Keyed(table.name, distinct, table.columns, table.paths)
@@ -66,6 +69,7 @@ def read_table(
     date_format: str | None = None,
     *,
     of_answers: bool = False,
+    may_be_empty: bool = False,
 ) -> Keyed:
     """These tables say what the user expects, so a single unusable row is an error. `others` reads all the rest.
 
@@ -90,7 +94,7 @@ def read_table(
     filled = "TRUE" if of_answers and not files[0].path else f"coalesce({', '.join(cells)}) IS NOT NULL"
     written = {f"{WRITTEN}{name}": as_given(cleaning, name) for name in names} if others is as_given else {}
     relation = engine.table(cleaning.select(read | written, f"{outcome} IS NULL AND {filled}") + " ORDER BY _at")
-    if not engine.any(relation):
+    if not (may_be_empty or engine.any(relation)):
         raise GerasError(f"{table.name} has no rows. Export it again.")
     return Keyed(table.name, relation, list(read), [file.path for file in files if file.path])
 

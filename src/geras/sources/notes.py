@@ -23,9 +23,10 @@ _BATCH_NOTES, _BATCH_BYTES = 1024, 1 << 20
 class Notes:
     records: Records
     relation: str
+    size: int | None = None  # Their number, where that is known without a pass over them.
 
     def count(self) -> int:
-        return self.records.engine.count(self.relation)
+        return self.records.engine.count(self.relation) if self.size is None else self.size
 
     def batches(self, doing: str, key: str = "note_id") -> Generator[pa.RecordBatch, None, None]:
         """The `key` and `text`, with progress shown as `doing`."""

@@ -8,7 +8,7 @@ from geras.records.engine import Engine
 from geras.records.sql import quoted, select_list
 from geras.records.tables import Records
 
-_LOOSELY = r"regexp_replace(lower(person_id), '^0+|\.0$', '', 'g')"
+_LOOSELY = r"regexp_replace(lower(CAST(person_id AS VARCHAR)), '^0+|\.0$', '', 'g')"
 
 
 @dataclass(frozen=True)
@@ -53,14 +53,10 @@ def check_that_ids_meet(records: Records, names: Mapping[str, str]) -> None:
     some = events if is_text else f"(SELECT person_id FROM {events} LIMIT 100000)"
     with_events = engine.table_by_person(some, "SELECT DISTINCT person_id FROM {}".format)
 
-    def only_in(first: str, second: str) -> str:
-        return f"(SELECT * FROM {first} WHERE person_id NOT IN (SELECT person_id FROM {second}))"
-
     for kind, other in others.items():
-        if not (strangers := engine.count(only_in(with_events, other))) or not engine.any(other):
+        if not (strangers := engine.count(_only_in(with_events, other))) or not engine.any(other):
             continue
-        respelt = f"{_LOOSELY} IN (SELECT {_LOOSELY} FROM {only_in(with_events, other)})"
-        if is_text and engine.any(f"{only_in(other, with_events)} WHERE {respelt}"):
+        if is_text and respelt(engine, with_events, other):
             raise GerasError(
                 f'{names["events"]} and {names[kind]} spell some identifiers differently, in column "person_id".\n'
                 "Write them the same way in both: look for leading zeros, letter case and a final .0."
@@ -70,6 +66,17 @@ def check_that_ids_meet(records: Records, names: Mapping[str, str]) -> None:
             raise GerasError(
                 f"No person in {names['events']} is in {names[kind]}.\nCheck that both use the same identifier."
             )
+
+
+def respelt(engine: Engine, first: str, second: str) -> bool:
+    """Whether someone who is only in one table has a near namesake who is only in the other."""
+    return engine.any(
+        f"{_only_in(second, first)} WHERE {_LOOSELY} IN (SELECT {_LOOSELY} FROM {_only_in(first, second)})"
+    )
+
+
+def _only_in(first: str, second: str) -> str:
+    return f"(SELECT * FROM {first} WHERE person_id NOT IN (SELECT person_id FROM {second}))"
 
 
 def refuse_repeated_notes(records: Records, notes: str) -> None:

@@ -43,6 +43,12 @@ def attempt(name: str, estimate: Callable[..., Estimate], *arguments: Any) -> di
     return found.named(name) | ({} if np.isnan(found.p) else {f"{name}_p": found.p})
 
 
+def standardised_difference(one: "pd.Series[Any]", other: "pd.Series[Any]") -> float:
+    one, other = one.astype(float), other.astype(float)
+    pooled = np.sqrt((one.var() + other.var()) / 2)
+    return float((one.mean() - other.mean()) / pooled) if pooled else np.nan
+
+
 def wald(value: float, variance: float) -> Estimate:
     """The normal interval, and the two-sided test against zero."""
     error = float(np.sqrt(max(variance, 0)))

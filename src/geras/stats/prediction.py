@@ -14,14 +14,14 @@ _CASES_PER_BIN = 10
 
 def calibration_slope(labelled: Labelled, chances: Floats) -> Estimate:
     """1 when the chances are neither too extreme (below 1) nor too timid."""
-    terms = pd.DataFrame({"the prediction": _log_odds(chances)})
+    terms = pd.DataFrame({"the prediction": log_odds(chances)})
     return logistic(labelled.is_case, terms, labelled.weights, labelled.people).coefficient("the prediction")
 
 
 def calibration_intercept(labelled: Labelled, chances: Floats) -> Estimate:
     """With the slope held at 1: above 0 when the chances are too low on the whole."""
     nothing = pd.DataFrame(index=range(len(chances)))
-    fit = logistic(labelled.is_case, nothing, labelled.weights, labelled.people, offset=_log_odds(chances))
+    fit = logistic(labelled.is_case, nothing, labelled.weights, labelled.people, offset=log_odds(chances))
     return fit.coefficient(INTERCEPT)
 
 
@@ -66,9 +66,8 @@ def net_benefit(labelled: Labelled, chances: Floats, thresholds: ArrayLike) -> F
     )
 
 
-def _log_odds(chances: Floats) -> Floats:
-    log_odds: Floats = logit(np.clip(chances, 1e-6, 1 - 1e-6))
-    return log_odds
+def log_odds(chances: Floats) -> Floats:
+    return np.asarray(logit(np.clip(chances, 1e-6, 1 - 1e-6)))
 
 
 def _ratio(part: float, whole: float) -> float:

@@ -1,6 +1,7 @@
 """Output files. Each appears whole or not at all."""
 
 import os
+import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,14 +11,14 @@ from typing import TYPE_CHECKING
 
 from geras.errors import GerasError
 from geras.records.engine import Engine
-from geras.records.sql import quoted
+from geras.records.sql import quoted, select_list
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TABLE_FORMATS = (".csv", ".parquet", ".xlsx", ".dta")
 _EXCEL_ROWS = 1_048_575
-_FORMULA = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA = re.compile(r"(?!-[\d.]+\Z)[-=+@\t\r]")
 
 
 def checked_target(given: str | os.PathLike[str], suffixes: Collection[str]) -> Path:
@@ -82,11 +83,25 @@ def write_table(engine: Engine, relation: str, path: Path, suffix: str) -> None:
             engine.write(f"SELECT * FROM {relation}", path, suffix[1:])
 
 
+def write_frame(engine: Engine, table: "pd.DataFrame", path: Path, suffix: str) -> None:
+    """A table of people that will be opened in a spreadsheet."""
+    import pyarrow as pa
+
+    if suffix.lower() == ".csv":
+        path.write_bytes(spreadsheet_csv(table))
+        return
+    rows = engine.attach(pa.Table.from_pandas(table, preserve_index=False))
+    plain = {"TIMES": "DATE", "BOOLE": "VARCHAR", '"NULL': "VARCHAR", "DECIM": "DOUBLE"}
+    columns = {c: f"CAST({quoted(c)} AS {plain.get(kind[:5], kind)})" for c, kind in engine.types(rows).items()}
+    write_table(engine, engine.view(f"SELECT {select_list(columns)} FROM {rows}"), path, suffix)
+
+
 def spreadsheet_csv(table: "pd.DataFrame") -> bytes:
-    """CSV that Excel opens with its accents, and in which no text is taken for a formula."""
-    safe = table.astype(object).map(
-        lambda cell: f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA) else cell
-    )
+    """CSV that Excel opens with its accents, and in which no text is taken for a formula. A number stays as it is."""
+    safe = table.copy()
+    for place in (place for place, kind in enumerate(table.dtypes) if kind.kind == "O"):
+        cells = table.iloc[:, place].astype(object)
+        safe.isetitem(place, [f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells])
     text: str = safe.to_csv(index=False, lineterminator="\n")
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
@@ -101,8 +116,8 @@ def write_once(path: Path, sheet: "pd.DataFrame") -> Path:
 
 def _with_exact_ids(engine: Engine, relation: str, largest: int) -> str:
     """The table, with its identifiers as text if the format's numbers would round them."""
-    name, kind = next(iter(engine.types(relation).items()))
-    ids = quoted(name)
+    name = "person_id" if "person_id" in (types := engine.types(relation)) else next(iter(types))
+    ids, kind = quoted(name), types[name]
     if "INT" not in kind or not engine.any(f"{relation} WHERE {ids} NOT BETWEEN -{largest} AND {largest}"):
         return f"SELECT * FROM {relation}"
     return f"SELECT * REPLACE (CAST({ids} AS VARCHAR) AS {ids}) FROM {relation}"

@@ -15,7 +15,7 @@ from geras.store import outputs
 
 FORMAT = 1
 REPORT, RESULTS, SCORES, EXCLUDED, WORKBOOK = "report.html", "results.json", "scores.csv", "excluded.csv", "tables.xlsx"
-TABLES, FIGURES, MODEL, STEPS, PEOPLE = "tables", "figures", "model", "steps", "people"
+TABLES, FIGURES, MODEL, STEPS, PEOPLE, FOR_EXPORT = "tables", "figures", "model", "steps", "people", "private"
 
 
 class StudyFolder:
@@ -35,7 +35,7 @@ class StudyFolder:
             if self._written and theirs != study:
                 raise GerasError(f"{given} holds a {theirs} study. Give this one a folder of its own.")
             return
-        ours = (REPORT, RESULTS, SCORES, EXCLUDED, WORKBOOK, TABLES, FIGURES, MODEL, STEPS, PEOPLE)
+        ours = (REPORT, RESULTS, SCORES, EXCLUDED, WORKBOOK, TABLES, FIGURES, MODEL, STEPS, PEOPLE, FOR_EXPORT)
         if taken := [name for name in ours if (self.path / name).exists()]:
             raise GerasError(f"{given} is not a study's folder, and holds {abridged(taken, 3)}. Choose a new folder.")
         self.path.mkdir(mode=0o700, exist_ok=True)
@@ -71,6 +71,20 @@ class StudyFolder:
             partial.write_text(
                 json.dumps({"format": FORMAT, "study": self._study, "files": names}, indent=1), encoding="utf-8"
             )
+
+
+def study_in(folder: Path) -> str:
+    """The kind of study whose run has finished in a folder."""
+    try:
+        content = json.loads((folder / RESULTS).read_bytes())
+        is_later, study = content["format"] > FORMAT, str(content["study"])
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        raise GerasError(
+            f"{folder} is not the folder of a finished study: `geras run` writes one, with {RESULTS}."
+        ) from None
+    if is_later:
+        raise GerasError(f"{folder} was written by a later version of geras. Upgrade geras.")
+    return study
 
 
 def file_fingerprint(path: Path) -> dict[str, str | int]:

@@ -13,6 +13,7 @@ from geras.cohorts.tables import covariates_of
 from geras.errors import counted
 from geras.report import figures
 from geras.report.findings import NOTHING, Figure, Row, Section, Table, capital
+from geras.stats.estimates import standardised_difference
 
 MIN_IN_A_CLASS = 20
 PEOPLE_TO_SHOW_A_WORD = 10  # A rarer word in the notes may be a patient's name.
@@ -99,9 +100,7 @@ def characteristics(
             spread = {"sd": some.std()} if values.dtype != bool else {"n": some.sum()}
             line |= {f"{keys[group]}_{key}": value for key, value in ({"mean": some.mean()} | spread).items()}
         if len(groups) > 1:
-            one, other = (values[members].astype(float) for members in list(groups.values())[:2])
-            pooled = np.sqrt((one.var() + other.var()) / 2)
-            line["standardised_difference"] = (one.mean() - other.mean()) / pooled if pooled else np.nan
+            line["standardised_difference"] = standardised_difference(*(values[m] for m in list(groups.values())[:2]))
         lines.append(line)
     shown: dict[str, Any] = {"": "level"}
     shown |= {f"{group} (n = {np.sum(members):,})": partial(_summary, keys[group]) for group, members in groups.items()}

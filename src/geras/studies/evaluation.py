@@ -209,7 +209,7 @@ class Evaluation:
         chances = self.fitted.chances
         flagged = self.fitted.flagged if threshold is None else chances >= threshold
         lines, drawn = [], {}
-        for factor, levels in _subgroups(self.rows):
+        for factor, levels in subgroups(self.rows):
             large = {}
             for level, members in levels.items():
                 some = self.labelled[members]
@@ -277,7 +277,7 @@ def _is_large(labelled: Labelled) -> bool:
     return bool(min(labelled.is_case.sum(), (~labelled.is_case).sum()) >= MIN_IN_A_SUBGROUP)
 
 
-def _subgroups(rows: pd.DataFrame) -> Iterator[tuple[str, dict[str, NDArray[np.bool_]]]]:
+def subgroups(rows: pd.DataFrame) -> Iterator[tuple[str, dict[str, NDArray[np.bool_]]]]:
     bands = pd.cut(rows.age, [-1, 64, 74, 84, 200], labels=["under 65", "65 to 74", "75 to 84", "85 or more"])
     for factor, values in {"Sex": rows.sex, "Race": rows.race.str.replace("_", " "), "Age": bands}.items():
         if values.notna().any():
@@ -323,7 +323,8 @@ def elsewhere(
     lines = []
     for name, splits in settings.items():
         tested = np.any([test for _, test in splits], axis=0)
-        line: dict[str, Any] = {"tested_on": name}
+        of_classes = (rows.person_id[tested & (fitter.labelled.is_case == side)].nunique() for side in (True, False))
+        line: dict[str, Any] = {"tested_on": name, "fewest_people": min(of_classes)}
         try:
             line |= performance(fitter.labelled[tested], predict(name, splits)[tested])
         except NotEstimableError as problem:

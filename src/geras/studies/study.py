@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from geras.records.engine import Engine
 from geras.records.tables import Records
@@ -12,6 +12,9 @@ from geras.report.findings import Findings
 from geras.sources.mapping import Needs
 from geras.store.steps import Steps
 from geras.studies.study_file import PUBLISHED, setting
+
+if TYPE_CHECKING:
+    from geras.studies.frozen import Frozen, Profile
 
 DAYS = (1, 36_525)
 SHARE = (0.0001, 0.9999)
@@ -110,6 +113,11 @@ class Study(AnyStudy):
     def problems(self) -> Sequence[str]:
         is_backwards = self.data_begin and self.data_end and self.data_begin >= self.data_end
         return ['"data_begin" must be before "data_end".'] if is_backwards else []
+
+    @staticmethod
+    def thawed(results: Path, profile: "Profile") -> "Frozen":
+        """The model that a run saved in this folder."""
+        raise NotImplementedError
 
     def run(self, run: Run) -> Findings:
         raise NotImplementedError

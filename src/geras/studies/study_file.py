@@ -143,6 +143,18 @@ def _as_toml(value: Any) -> str:
     return tomli_w.dumps({"value": value}).partition(" = ")[2].strip()
 
 
+def impersonal(kind: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Of what `recorded` gave, the numbers and the choices among our own words."""
+    kept = {}
+    for declared, rule in _declared(kind):
+        value = settings.get(declared.name)
+        if is_dataclass(rule.kind):
+            kept[declared.name] = impersonal(rule.kind, value or {})
+        elif rule.kind in (int, float, bool) or rule.choices or value in rule.words:
+            kept[declared.name] = value
+    return kept
+
+
 def recorded(value: Any, folder: Path) -> Any:
     """Settings as plain values, with paths as a study file would give them."""
     if is_dataclass(value) and "rule" in fields(value)[0].metadata:

@@ -71,10 +71,13 @@ class Validity:
                 lines += [{"index": index, "outcome": name} | line for line in found]
         return pd.DataFrame(lines)
 
+    def analysed(self, outcome: pd.DataFrame, measure: str) -> pd.DataFrame:
+        return outcome[outcome.in_reach] if measure == "OR" and not self.published else outcome
+
     def _lines(self, name: str, outcome: pd.DataFrame, terms: pd.DataFrame) -> list[dict[str, Any]]:
         lines = []
         for analysis, measure, model in self._analyses(name, terms):
-            some = outcome[outcome.in_reach] if measure == "OR" and not self.published else outcome
+            some = self.analysed(outcome, measure)
             events = some["count" if measure == "IRR" else "happened"]
             is_frail = terms[_FRAIL][some.index] == 1
             line = {"analysis": analysis, "measure": measure, "people": len(some), "frail": int(is_frail.sum())}
@@ -162,7 +165,7 @@ class Validity:
             parts.append(Table("validity_of_others", title, ratios[~is_main], shown, note, "index", folded=True))
         return Section("Predictive validity", parts)
 
-    def _sides(self, index: str, name: str) -> dict[str, pd.DataFrame]:
+    def sides(self, index: str, name: str) -> dict[str, pd.DataFrame]:
         """An outcome's rows for the frail and the rest, or nothing unless there are some of both."""
         outcome = self.outcomes.get(name)
         if outcome is None:
@@ -173,7 +176,7 @@ class Validity:
 
     def _curves(self, index: str) -> list[Table | Figure]:
         panels, note = {}, ""
-        if sides := self._sides(index, DEATH):
+        if sides := self.sides(index, DEATH):
             alive = {side: survival.kaplan_meier(rows.days, rows.happened) for side, rows in sides.items()}
             panels["Death"] = {
                 s: c.assign(risk=1 - c.survival, low=1 - c.high, high=1 - c.low) for s, c in alive.items()
@@ -184,7 +187,7 @@ class Validity:
                 _, p = survival.log_rank(both.days, both.happened, both.side)
                 note += f" (log-rank p: {cell({'p': p}, 'p', 'p')})"
             note += ". "
-        if sides := self._sides(index, ADMISSION):
+        if sides := self.sides(index, ADMISSION):
             panels["First admission"] = {
                 side: survival.cumulative_incidence(rows.days, rows.happened, rows.died_first)
                 for side, rows in sides.items()
@@ -198,7 +201,7 @@ class Validity:
     def _admissions(self, index: str) -> list[Table | Figure]:
         sides = {
             side: rows["count"][self.published | rows.in_reach & (rows.died | (rows.followed == self.horizon))]
-            for side, rows in self._sides(index, ADMISSION).items()
+            for side, rows in self.sides(index, ADMISSION).items()
         }
         if not sides or not all(map(len, sides.values())):
             return []

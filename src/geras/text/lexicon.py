@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -23,6 +24,7 @@ from geras.version import VERSION
 
 ROLES = ("terms", "reassuring", "aspects", "with_value", "abbreviations")  # As lexicon.toml explains them.
 PLAIN, REASSURING, ASPECT_OF, WITH_VALUE, ABBREVIATION = range(len(ROLES))
+_ACRONYMS = r"\b(bmi|i?adl|mmse|moca|slums|sppb|sarc f|tsh|ace|nsaid|ssri)\b"
 _SCHEMA = pa.schema({"term": pa.large_string(), "concept": pa.large_string(), "role": pa.int8()})
 
 
@@ -73,6 +75,11 @@ def scales() -> dict[str, Scale]:
         for concept, lists in concepts.items()
         if "range" in lists
     }
+
+
+def concept_in_words(concept: str) -> str:
+    words = re.sub(_ACRONYMS, lambda found: found[0].upper(), concept.replace("_", " "))
+    return words[:1].upper() + words[1:]
 
 
 def of_terms(terms: Mapping[str, str]) -> Lexicon:

@@ -1,5 +1,7 @@
 """The reader: from notes to mentions, to the sentences that hold terms, and to what the notes affirm."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from geras.text import tags as tag
 from geras.text.context import mark_context
 from geras.text.layout import mark_sentences
-from geras.text.lexicon import ABBREVIATION, ASPECT_OF, REASSURING, WITH_VALUE, Lexicon, scales
+from geras.text.lexicon import ABBREVIATION, ASPECT_OF, REASSURING, WITH_VALUE, Lexicon, built_in, of_terms, scales
 from geras.text.phrases import Phrases
 from geras.text.rules import rules
 from geras.text.terms import UNQUALIFIED, choose_cues, choose_terms, drop_names, read_terms
@@ -18,6 +20,7 @@ from geras.text.tokens import Ints, Text, Tokens, places_in, strings, tokenise
 
 COLUMNS = ["concept", "start", "end", "text", "status", "historical", "subject", "value"]
 _STATUSES = {"hypothetical": tag.HYPOTHETICAL, "absent": tag.ABSENT, "possible": tag.POSSIBLE}  # The first prevails.
+AFFIRMED = (pc.field("status") == "present") & (pc.field("subject") == "patient")  # Of a mention.
 _NEAR = 120  # Characters on each side of a score in which its value may be.
 
 
@@ -74,6 +77,15 @@ class Reader:
     def mentions_and_affirmed_text(self, texts: pa.Array) -> tuple[pa.Table, pa.Array]:
         affirmed = self._affirmed_text(parsed := self._parse(texts))
         return self._mentions(parsed), affirmed
+
+    def mentions_and_doubts(self, texts: pa.Array) -> tuple[pa.Table, pa.Table]:
+        """Doubts are the `note`, `start` and `end` of each word and mention that is not affirmed of the patient."""
+        mentions = self._mentions(parsed := self._parse(texts))
+        marked = parsed.marks() & (tag.ABSENT | tag.OTHER | tag.HYPOTHETICAL | tag.POSSIBLE) > 0
+        starts, ends = parsed.tokens.starts[marked], parsed.tokens.ends[marked]
+        offsets = parsed.text.edges[notes := parsed.text.note_at(starts)]
+        words = pa.table({"note": notes, "start": starts - offsets, "end": ends - offsets})
+        return mentions, pa.concat_tables([words, mentions.filter(~AFFIRMED).select(words.column_names)])
 
     def _mentions(self, parsed: _Parsed) -> pa.Table:
         text, tokens = parsed.text, parsed.tokens
@@ -158,6 +170,24 @@ class Reader:
             after = string[ends[term] : min(high, ends[term] + _NEAR, *starts[term + 1 : term + 2])]
             values[row] = self._scales[concepts[row]].value(before, after)
         return values
+
+
+class PhraseReader:
+    """Finds each phrase as its own concept. A reader takes one of two that overlap, so this has several."""
+
+    def __init__(self, phrases: Iterable[str]) -> None:
+        layers: list[tuple[set[str], dict[str, str]]] = []
+        for phrase in sorted(phrases):
+            words = set(re.findall(r"[^\W_]+", phrase))
+            if not (layer := next((layer for layer in layers if not layer[0] & words), None)):
+                layers.append(layer := (set(), {}))
+            layer[0].update(words)
+            layer[1][phrase] = phrase
+        self._readers = [Reader(of_terms(terms)) for _, terms in layers]
+        self._none = Reader(built_in()).mentions(pa.array([""]))
+
+    def mentions(self, texts: pa.Array) -> pa.Table:
+        return pa.concat_tables([reader.mentions(texts) for reader in self._readers] or [self._none])
 
 
 def _share_with_labels(parsed: _Parsed, terms: Ints, concepts: Ints, said: Ints) -> None:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from geras import progress
-from geras.errors import counted
+from geras.errors import GerasError, counted
 from geras.store import saved
 from geras.store.steps import fingerprint
 from geras.topics import lda
@@ -108,7 +108,8 @@ class TopicModel:
             (folder / name).unlink(missing_ok=True)
 
 
-def load_model(folder: Path) -> TopicModel:
+def load_model(folder: Path, identity: str = "") -> TopicModel:
+    """`identity` is that of the model that is expected there."""
     facts, arrays = saved.load_model(folder, KIND, FORMAT)
     runs = [
         lda.Run(arrays[f"starts_{number}"], arrays[f"topics_{number}"], arrays[f"counts_{number}"], fit)
@@ -116,7 +117,10 @@ def load_model(folder: Path) -> TopicModel:
     ]
     options = Options(**{field.name: facts[field.name] for field in fields(Options)})
     vocabulary = arrays["vocabulary"].tobytes().decode().split("\n")
-    return TopicModel(options, vocabulary, runs, arrays["members"], arrays["sizes"], facts["fitted_on"])
+    model = TopicModel(options, vocabulary, runs, arrays["members"], arrays["sizes"], facts["fitted_on"])
+    if identity and model.identity != identity:
+        raise GerasError(f"{folder} holds other topics than the study's. Run the study again.")
+    return model
 
 
 def fit_model(

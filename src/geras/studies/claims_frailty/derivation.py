@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from geras import progress
-from geras.cohorts.cohort import Cohort
 from geras.cohorts.tables import labelled_cohort, with_covariates, with_own_outcomes
 from geras.errors import GerasError
 from geras.features.claims import conditions, with_visits
@@ -17,7 +16,6 @@ from geras.models.cross_fitting import CrossFitted, Fitter
 from geras.models.folds import Split, fold_numbers, leaving_out
 from geras.models.linear import AdaptiveLasso, Logistic, Stepwise
 from geras.models.trees import BoostedTrees, random_forest
-from geras.records.systems import DIAGNOSES
 from geras.report.findings import Findings
 from geras.stats.labelled import Labelled
 from geras.studies import evaluation
@@ -28,6 +26,7 @@ from geras.studies.claims_frailty.settings import ClaimsFrailty
 from geras.studies.claims_frailty.write_up import LASSO, Derived, first_finding
 from geras.studies.cohort_section import require_both_classes
 from geras.studies.evaluation import Evaluation, Rival
+from geras.studies.frozen import systems_seen
 from geras.studies.study import Run
 from geras.studies.validity import Validity
 
@@ -88,7 +87,7 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
         candidates=candidates,
         features=features,
         final=final,
-        systems=_systems_seen(cohort, study),
+        systems={*systems_seen(cohort, study.window_days, any_icd=False)} - {"snomed"},
         evaluation=replace(judged, rivals=rivals),
         elsewhere=evaluation.elsewhere(fitter, fitter.predictor(lasso, features), rows, held_out) if held_out else None,
         others=others,
@@ -118,8 +117,3 @@ def _rivals(
     }
     for name in filter(study.compare.__contains__, models):
         yield from (evaluation.rival(fitter, *model, splits) for model in models[name])
-
-
-def _systems_seen(cohort: Cohort, study: ClaimsFrailty) -> set[str]:
-    events = cohort.before_index(cohort.records.relations["events"], study.window_days)
-    return {system for (system,) in cohort.records.engine.rows(f"SELECT DISTINCT system FROM {events}")} & {*DIAGNOSES}

@@ -14,6 +14,7 @@ from geras.records.tables import Records
 from geras.settings import Section
 from geras.studies.claims_frailty.settings import ClaimsFrailty
 
+INDEX_FILE = "index.toml"
 TERMS = {"age_years": "age, for each year", "male": "male sex", "white": "white race"}
 _HEADING = "# Derived by geras. Score with: geras score DATA -o scores.csv --instrument index.toml\n"
 

@@ -45,12 +45,22 @@ class Other:
         return frail.astype("boolean").mask(self.scores(rows).isna())
 
     @property
-    def rule(self) -> str:
+    def _frail_from(self) -> tuple[float, bool]:
+        """The score at which frailty begins, and whether that score is itself frail."""
         if self.cut_off is not None or not self.definition:
-            return f"{self.title} \u2265 {self.cut_off:g}"
+            return self.cut_off or 0, True
         band = next(band for band in self.definition.bands if band.name == self.definition.frail_from)
-        sign = "\u2265" if band.includes_lowest else ">"
-        return f"{self.title} {sign} {band.lowest or 0:g}"
+        return band.lowest or 0, band.includes_lowest
+
+    @property
+    def rule(self) -> str:
+        lowest, is_included = self._frail_from
+        return f"{self.title} \u2265 {lowest:g}" if is_included else f"{self.title} > {lowest:g}"
+
+    @property
+    def threshold(self) -> float:
+        lowest, is_included = self._frail_from
+        return lowest if is_included else lowest + 1e-9
 
 
 def with_others(cohort: Cohort, study: ClaimsFrailty, usual: Sequence[str]) -> tuple[Cohort, list[Other]]:

@@ -1,16 +1,24 @@
 """Without labels: the predictive validity of published indices, or of any score."""
 
+from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
 from geras.cohorts.cohort import Cohort, everyone
 from geras.cohorts.tables import own_cohort, with_covariates, with_own_outcomes
 from geras.errors import GerasError
+from geras.instruments.definition import built_in_names
 from geras.records.sql import literal
 from geras.records.tables import Records
+from geras.report.exportable import Exportable
 from geras.report.findings import Findings, Section, cell, in_a_list, interval, period, styled
-from geras.studies.claims_frailty.others import followed, others_table, with_others, years_in_reach
+from geras.studies import exportable
+from geras.studies.claims_frailty.exportable import of_validity
+from geras.studies.claims_frailty.frozen import freeze
+from geras.studies.claims_frailty.others import Other, followed, others_table, with_others, years_in_reach
 from geras.studies.claims_frailty.settings import ClaimsFrailty
 from geras.studies.cohort_section import cohort_section, flow_rows
 from geras.studies.study import Run
@@ -51,8 +59,23 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
     alike = validity.ratios[validity.ratios.analysis == (line or {}).get("analysis")].to_dict("records")[1:]
     sides = {"Frail": frail[main.rule].isin([True]), "Not frail": frail[main.rule].isin([False])}
     introduction = f"Each of {len(rows):,} people was followed for up to {period(horizon)} from their index date."
+    title, described = (
+        study.title or "What frailty indices predict",
+        pd.DataFrame({o.title: o.scores(rows) for o in scored}),
+    )
+    offered = {
+        "Cohort": exportable.cohort(cohort, rows, sides, described),
+        "Predictive validity": of_validity(validity),
+    }
+    methods = [
+        f"We studied people{f' aged {min_age} or more' if min_age else ''} who were alive on their "
+        f"index date, with complete records for the {study.window_days:,} days before. We called them frail by "
+        f"{in_a_list([other.rule for other in scored])}, from records that ended the day before the index date. "
+        + " ".join(f"{o.title}: {o.definition.citation}" for o in scored if o.definition and o.definition.citation),
+        validity.methods(),
+    ]
     return Findings(
-        title=study.title or "What frailty indices predict",
+        title=title,
         finding=[
             validity.in_words(f"the {called.sum():,} people who were frail by {main.rule}"),
             *(f"By {other['index']}: {cell(other, 'adjusted', '2')}." for other in alike),
@@ -61,17 +84,12 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
         headlines=headlines,
         cautions=cautions,
         sections=[
-            cohort_section(cohort, rows, sides, pd.DataFrame({o.title: o.scores(rows) for o in scored})),
+            cohort_section(cohort, rows, sides, described),
             Section("The indices", [others_table(others, rows)]),
             validity.section(introduction),
         ],
-        methods=[
-            f"We studied {len(rows):,} people{f' aged {min_age} or more' if min_age else ''} who were alive on their "
-            f"index date, with complete records for the {study.window_days:,} days before. We called them frail by "
-            f"{in_a_list([other.rule for other in scored])}, from records that ended the day before the index date. "
-            + " ".join(f"{o.title}: {o.definition.citation}" for o in scored if o.definition and o.definition.citation),
-            validity.methods(),
-        ],
+        methods=methods,
+        exportable=Exportable(title, exportable.cautions(study), offered, methods),
         results={
             "auc": None,
             "baseline_auc": None,
@@ -84,7 +102,13 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
             score=main.scores(rows), index_date=rows.index_date, **{other.name: other.scores(rows) for other in others}
         ),
         excluded=cohort.excluded(),
+        save=partial(_freeze_first_published, study, cohort, scored),
     )
+
+
+def _freeze_first_published(study: ClaimsFrailty, cohort: Cohort, scored: Sequence[Other], results: Path) -> None:
+    for other in [other for other in scored if other.definition and other.name in built_in_names()][:1]:
+        freeze(results, study, cohort, other.threshold, instrument=other.name)
 
 
 def _usual(records: Records) -> list[str]:

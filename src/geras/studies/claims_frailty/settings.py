@@ -97,6 +97,12 @@ class ClaimsFrailty(Study):
             found.append('"settings" must list at least one setting of care.')
         return found
 
+    @staticmethod
+    def thawed(results: Path, profile: Any) -> Any:
+        from geras.studies.claims_frailty.frozen import Index
+
+        return Index(profile)
+
     def run(self, run: Run) -> Findings:
         from geras.studies.claims_frailty import derivation, published
 

@@ -16,14 +16,16 @@ from geras.report import figures
 from geras.report.findings import Figure, Findings, Section, Table, capital, in_a_list, interval, period, styled
 from geras.stats import prediction
 from geras.store.study_folder import MODEL
-from geras.studies.claims_frailty.index_file import Candidates
+from geras.studies.claims_frailty.exportable import of_derived
+from geras.studies.claims_frailty.frozen import freeze
+from geras.studies.claims_frailty.index_file import INDEX_FILE, Candidates
 from geras.studies.claims_frailty.others import Other, others_table
 from geras.studies.claims_frailty.settings import ClaimsFrailty
 from geras.studies.cohort_section import cohort_section, flow_rows, size_in_words
 from geras.studies.evaluation import WITH_CARE, Evaluation
 from geras.studies.validity import Validity, outcome_in_words
 
-LASSO, INDEX_FILE = "Adaptive lasso", "index.toml"
+LASSO = "Adaptive lasso"
 _RIVALS_IN_WORDS = {
     "count": "age and sex with a count of the candidate conditions",
     "unpenalised": "the unpenalised model, less any candidate that separated the classes",
@@ -58,6 +60,13 @@ class Derived:
         weights = pd.Series(self.final["coef_"], self.features.names)
         return weights[weights != 0].sort_values(key=abs, ascending=False, kind="stable")
 
+    @property
+    def title(self) -> str:
+        return self.study.title or "A frailty index from claims"
+
+    def described(self) -> pd.DataFrame:
+        return pd.DataFrame({o.title: o.scores(self.evaluation.rows) for o in self.others}).dropna(axis=1, how="all")
+
     def findings(self) -> Findings:
         study, evaluation, validity, rows = self.study, self.evaluation, self.validity, self.evaluation.rows
         chances = evaluation.fitted.chances
@@ -74,12 +83,13 @@ class Derived:
                 meaning = f"adjusted odds ratio for {outcome_in_words(line['outcome'])}"
                 headlines.append((styled(line["adjusted"], "2"), interval(line, "adjusted", "2"), meaning))
         return Findings(
-            title=study.title or "A frailty index from claims",
+            title=self.title,
+            exportable=of_derived(self),
             finding=finding,
             headlines=headlines,
             cautions=[*self._cautions(), *self.cautions],
             sections=self._sections(),
-            methods=self._methods(),
+            methods=self.methods(),
             results=evaluation.results()
             | {
                 "people": rows.person_id.nunique(),
@@ -130,7 +140,6 @@ class Derived:
 
     def _sections(self) -> list[Section]:
         evaluation, rows = self.evaluation, self.evaluation.rows
-        described = pd.DataFrame({o.title: o.scores(rows) for o in self.others}).dropna(axis=1, how="all")
         note = (
             "Every model fitted here predicts rows that it was not trained on, with the same candidates. Variables is "
             "the median over the folds. Intervals and tests are DeLong's"
@@ -144,7 +153,7 @@ class Derived:
             "penalty_path", "Choosing the penalty", draw, "The top of this curve is optimistic, since it was chosen."
         )
         sections = [
-            cohort_section(self.cohort, rows, {"Frail": rows.label, "Not frail": ~rows.label}, described),
+            cohort_section(self.cohort, rows, {"Frail": rows.label, "Not frail": ~rows.label}, self.described()),
             Section("The index", [self._index_in_words(), self._variables()]),
             Section("Discrimination", [roc, choice, table, *filter(None, [self.elsewhere])]),
             evaluation.in_use([*self.study.thresholds, self.study.cut_off]),
@@ -195,16 +204,15 @@ class Derived:
             "index", "Variables of the index", frame, shown | {"Folds that chose it": "folds_chosen:percent"}, note
         )
 
-    def _methods(self) -> list[str]:
-        study, rows, folds = self.study, self.evaluation.rows, self.study.folds
+    def methods(self) -> list[str]:
+        study, folds = self.study, self.study.folds
         standard = "the Fried phenotype (three or more of five criteria)" if self.is_fried else "the frailty assessment"
         records = self.cohort.records
         seen = "were covered" if "coverage" in records.relations else "had a diagnosis recorded"
         claims = f"{in_a_list(study.settings)} claims" if any(records.settings) else "claims"
         cohort = (
-            "We derived a claims-based frailty index by the method of Segal et al. (Med Care 2017;55:716-22), on "
-            f"{size_in_words(self.cohort.flow[-1])}, of which {rows.label.sum():,} ({rows.label.mean():.1%}) showed "
-            f"frailty by {standard}. People were included if they {seen} during the {study.window_days:,} days that "
+            "We derived a claims-based frailty index by the method of Segal et al. (Med Care 2017;55:716-22), "
+            f"against {standard}. People were included if they {seen} during the {study.window_days:,} days that "
             f"ended the day before the assessment. The {len(self.features.names):,} candidates were "
             f"{in_a_list(['age', 'sex', *['white race'] * study.race])}, and those of Segal's conditions and of "
             f"{self.candidates.kind} that appeared in the {claims} of that window for at least "
@@ -234,3 +242,4 @@ class Derived:
         text = self.candidates.index(float(self.final["intercept_"]), self.weights.to_dict(), derived_on, self.systems)
         (folder / MODEL).mkdir()
         (folder / MODEL / INDEX_FILE).write_text(text, encoding="utf-8", newline="\n")
+        freeze(folder, self.study, self.cohort, self.study.cut_off, index=text)

@@ -1,71 +1,97 @@
 """The chosen model, with all that it needs to score new people, in a folder of JSON and plain arrays."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from geras.cohorts.cohort import Cohort
+from geras.errors import GerasError, abridged
 from geras.features.claims import with_visits
-from geras.features.notes import with_notes
+from geras.features.matrix import Features
+from geras.features.notes import NoteReader
+from geras.features.passages import Cue
+from geras.features.readings import Said
 from geras.models.contest import Reading
-from geras.models.learners import Model
-from geras.sources.notes import Notes
+from geras.models.learners import Matrix, Model
+from geras.models.shapley import shap_values
 from geras.store import saved
-from geras.studies.detection.predictors import WORDS, Coding, gathered, kind_of
+from geras.store.study_folder import MODEL
+from geras.studies.detection import predictors as kinds
+from geras.studies.detection.predictors import Coding, Predictors, gathered, kind_of, note_reader, thing_of
+from geras.studies.frozen import Frozen, Profile, Scored
 from geras.text.lexicon import Lexicon
 
 KIND, FORMAT = "detection model", 1
-
-
-def with_care(cohort: Cohort, days: int) -> tuple[Cohort, Notes | None]:
-    """The cohort with its visits and notes counted, and those notes if there are any."""
-    cohort, records = with_visits(cohort, days), cohort.records
-    if not ("notes" in records.relations and records.engine.any(records.relations["notes"])):
-        return cohort, None
-    return with_notes(cohort, days)
+_OWN = f"{kinds.PERSON}: your "
 
 
 @dataclass(frozen=True)
-class Detector:
+class Detector(Frozen):
+    WHOLE_WINDOW: ClassVar[bool] = False
+    profile: Profile
     approach: str
     learner: str
     coding: Coding
     features: list[str]
     model: Model
     reading: Reading
+    usual: Matrix  # The median of each feature.
 
-    @property
-    def _reads_ngrams(self) -> bool:
-        return any(kind_of(name) == WORDS for name in self.features)
+    @cached_property
+    def _words(self) -> list[str]:
+        return [thing_of(name) for name in self.features if kind_of(name) == kinds.WORDS]
 
-    def chances(self, cohort: Cohort, threads: int = 1) -> "pd.Series[float]":
-        """For each `row`, from its records before its index date."""
-        cohort, notes = with_care(cohort, self.coding.window_days)
-        found = gathered(cohort, rows := cohort.frame(), notes, self.coding, 1 if self._reads_ngrams else None, threads)
-        return pd.Series(
-            self.reading.chances(self.model.scores(found.matrix(self.features)), found.has_term), rows.index
-        )
+    @cached_property
+    def reader(self) -> NoteReader | None:
+        return note_reader(self.coding, self._words) if self.profile.own["has_notes"] else None
 
-    def save(self, folder: Path) -> None:
+    def with_enough(self, cohort: Cohort) -> Cohort:
+        needed = {name.removeprefix(_OWN).partition(": ")[0] for name in self.features if name.startswith(_OWN)}
+        if lacking := sorted(needed - set(cohort.covariate_names)):
+            raise GerasError(f"The model was trained on your own {abridged(lacking, 5)}. Give them with --covariates.")
+        return with_visits(super().with_enough(cohort), self.coding.window_days)
+
+    def scored(self, cohort: Cohort, said: Said | None) -> Scored:
+        return self.of(gathered(cohort, cohort.frame(), said, self.coding))
+
+    def of(self, found: Predictors) -> Scored:
+        x, names = found.matrix(self.features), self.features
+        is_record = np.array([kind_of(name) not in (kinds.PERSON, kinds.UNMEASURED) for name in names])
+        shown = np.array(names, object)[is_record].tolist()
+        held = Features.present(found.rows, shown, *found.places_of(shown))
+
+        def pushes(some: Any) -> Any:
+            values = shap_values(self.model, x[some], self.usual[None], 0, references=1)[1]
+            return held.matrix[some].multiply(values[:, is_record])
+
+        return Scored(self.reading.chances(self.model.scores(x), found.has_term), held, pushes, lambda: found.found)
+
+    def cue(self, name: str) -> Cue | None:
+        return kinds.cue_of(name)
+
+    def in_words(self, name: str) -> str:
+        return kinds.in_words(name)
+
+    def save(self, results: Path) -> None:
         coding, arrays = self.coding, {name: np.asarray(values) for name, values in self.model.arrays.items()}
-        if self._reads_ngrams and coding.sentences:
+        if self._words and coding.sentences:
             with pa.ipc.new_stream(sink := pa.BufferOutputStream(), coding.sentences.entries.schema) as writer:
                 writer.write_table(coding.sentences.entries)
             arrays["sentence_terms"] = np.frombuffer(sink.getvalue(), np.uint8)
         facts: dict[str, Any] = {name: getattr(self, name) for name in ("approach", "learner", "features")}
         facts |= {"model": [self.model.kind, self.model.setting], "reading": asdict(self.reading)}
         facts["coding"] = {name: value for name, value in vars(coding).items() if name != "sentences"}
-        saved.save_model(folder, KIND, FORMAT, facts, arrays, {})
+        saved.save_model(results / MODEL, KIND, FORMAT, facts, arrays | {"usual": self.usual}, {})
 
 
-def load_detector(folder: Path) -> Detector:
-    facts, arrays = saved.load_model(folder, KIND, FORMAT)
-    terms = arrays.pop("sentence_terms", None)
+def load_detector(results: Path, profile: Profile) -> Detector:
+    facts, arrays = saved.load_model(results / MODEL, KIND, FORMAT)
+    terms, usual = arrays.pop("sentence_terms", None), arrays.pop("usual")
     sentences = None if terms is None else Lexicon(pa.ipc.open_stream(terms.tobytes()).read_all())
     coding, (kind, setting) = Coding(**facts["coding"], sentences=sentences), facts["model"]
     model, reading = Model(kind, setting, arrays), Reading(**facts["reading"])
-    return Detector(facts["approach"], facts["learner"], coding, facts["features"], model, reading)
+    return Detector(profile, facts["approach"], facts["learner"], coding, facts["features"], model, reading, usual)

@@ -1,6 +1,5 @@
 """Why each person has their score: the features that moved it most, with their dated evidence."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,29 +8,30 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from geras import progress
-from geras.features import evidence
+from geras.cohorts.cohort import Cohort
+from geras.features.passages import passages
+from geras.features.readings import Said
 from geras.models.contest import Rows, Verdict
 from geras.models.learners import LEARNERS
 from geras.models.shapley import shap_values
 from geras.parallel import in_parallel
 from geras.report.findings import capital
 from geras.report.person_pages import Bar, Explained
-from geras.sources.notes import Notes
 from geras.studies.detection import predictors as kinds
 from geras.studies.detection.comparison import Comparison
-from geras.studies.detection.predictors import Predictors, kind_of, thing_of
+from geras.studies.detection.predictors import Predictors, in_words, kind_of, thing_of
 from geras.studies.detection.settings import APPROACHES
 
 TOP = 10
-_ACRONYMS = r"\b(bmi|i?adl|mmse|moca|slums|sppb|sarc f|tsh|ace|nsaid|ssri)\b"
 _FROM_NOTES = (kinds.FINDING, kinds.TERM, kinds.WORDS)
 _UNAFFIRMED = "yes, but not in a sentence that plainly affirms it of this person"
 
 
 def explained(
-    comparison: Comparison, predictors: Predictors, rows: pd.DataFrame, notes: Notes | None, most: int, threads: int
+    comparison: Comparison, predictors: Predictors, cohort: Cohort, said: Said | None, most: int, threads: int
 ) -> list[Explained]:
     """From the highest score, each by the model that held the person out."""
+    rows = cohort.frame()
     contest, (chances, _) = comparison.contest, comparison.out_of_fold(comparison.winners)
     order = np.argsort(-chances, kind="stable")[: min(most, int(np.isfinite(chances).sum()))]
     wanted = np.isin(np.arange(len(rows)), order)
@@ -62,12 +62,13 @@ def explained(
     ]
     with progress.step("Explaining each person's score"):
         parts = dict(pair for some in in_parallel(of_split, tasks, threads) for pair in some)
-    named = {name for *_, top in parts.values() for name, value, _ in top if value and kind_of(name) == kinds.WORDS}
     found = predictors.found
-    if named and notes:
-        found = pd.concat(
-            [found, evidence.phrases(notes, {thing_of(name): name for name in named}, threads)[evidence.COLUMNS]]
-        )
+    if said:
+        words = [(rows.index[place], name) for place, (*_, top) in parts.items() for name, value, _ in top if value]
+        asked = pd.concat([found[found.row.isin(rows.index[order])], pd.DataFrame(words, columns=["row", "name"])])
+        cues = {name: cue for name in asked.name.unique() if (cue := kinds.cue_of(name))}
+        quoted = passages(cohort, said, asked.drop_duplicates(["row", "name"]), cues, threads)
+        found = pd.concat([quoted, found]).drop_duplicates(["row", "name"])
     by_row = dict(iter(found[found.row.isin(rows.index[order])].fillna({"evidence": ""}).groupby("row")))
     return [
         _explained(rows.iloc[place], chances[place], by_row[rows.index[place]].set_index("name"), *parts[place])
@@ -102,15 +103,6 @@ def _explained(
         bars=bars,
         passages=[(f"{p.date:%Y-%m-%d}", in_words(p.Index), p.evidence) for p in passages.itertuples()],
     )
-
-
-def in_words(name: str) -> str:
-    kind, thing = kind_of(name), thing_of(name).replace("_", " ")
-    if kind in (kinds.TERM, kinds.WORDS):
-        return f"\u201c{thing}\u201d in a note"
-    thing = re.sub(_ACRONYMS, lambda found: found[0].upper(), thing)
-    ends = {kinds.FINDING: " in a note", kinds.UNMEASURED: " not measured", kinds.LEVEL: ", against its range"}
-    return capital(thing) + ends.get(kind, "")
 
 
 def _bar(name: str, value: float, share: float, found: pd.DataFrame) -> Bar:

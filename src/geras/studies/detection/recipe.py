@@ -11,25 +11,28 @@ import pandas as pd
 from geras import progress
 from geras.cohorts.cohort import Cohort
 from geras.cohorts.tables import labelled_cohort, with_covariates
+from geras.features.claims import with_visits
 from geras.features.classes import read_drug_classes
+from geras.features.notes import WindowNotes, with_notes
+from geras.features.readings import Readings
 from geras.models.contest import Contest, Rows, winner, within
 from geras.models.cross_fitting import CrossFitted, Fitter
 from geras.models.folds import Split, fold_numbers, leaving_out
 from geras.records.tables import Records
 from geras.report.findings import Findings
-from geras.sources.notes import Notes
 from geras.stats.labelled import Labelled
 from geras.studies import evaluation
 from geras.studies.cohort_section import require_both_classes
 from geras.studies.detection import people
 from geras.studies.detection.approaches import Approaches
 from geras.studies.detection.comparison import Comparison
-from geras.studies.detection.detector import Detector, with_care
-from geras.studies.detection.predictors import Coding, gathered
+from geras.studies.detection.detector import Detector
+from geras.studies.detection.predictors import Coding, all_ngrams, gathered, note_reader
 from geras.studies.detection.settings import AUGMENTED, GERIATRIC, NGRAMS, SELECTED, STRUCTURED, Detection
 from geras.studies.detection.terms import PAPERS_TERMS, Ranking, experts_terms
 from geras.studies.detection.write_up import CHOSEN, Detected, first_finding
 from geras.studies.evaluation import Evaluation
+from geras.studies.frozen import PROBABILITY, Baseline, Profile, systems_seen, youngest
 from geras.studies.study import Run
 from geras.text import lexicon
 
@@ -59,9 +62,11 @@ def run(study: Detection, run: Run) -> Findings:
     else:
         judged, splits, final_split = unseen, leaving_out(fold_of), (everyone, within(everyone, fold_of))
 
-    least = study.min_holders if {NGRAMS, SELECTED} & set(study.approaches) else None
+    selects = {NGRAMS, SELECTED} & set(study.approaches)
+    said = Readings(note_reader(coding), run.work, run.threads).of(notes) if notes else None
+    ngrams = all_ngrams(notes, rows.index, coding, study.min_holders, run.threads) if notes and selects else None
     approaches = Approaches(
-        gathered(cohort, rows, notes, coding, least, run.threads), labelled.is_case, study.min_holders
+        predictors := gathered(cohort, rows, said, coding, ngrams), labelled.is_case, study.min_holders
     )
     if not (possible := list(filter(approaches.possible, dict.fromkeys(study.approaches)))):
         raise cohort.error("The records before the index dates give none of these approaches a feature.")
@@ -107,7 +112,12 @@ def run(study: Detection, run: Run) -> Findings:
         return found.out_of_fold(found.winners)[0]
 
     final = winner(contest.verdicts(*final_split))
-    model, _, names = contest.model(final)
+    model, x, names = contest.model(final)
+    profile = _profile(study, cohort, is_measured, final.reading.threshold, bool(notes))
+    usual = np.median(x, axis=0)
+    detector = Detector(profile, final.approach, final.learner, predictors.coding, names, model, final.reading, usual)
+    # A model is surer of those that it was fitted on than it will be of new people.
+    baseline = Baseline.of(replace(detector.of(predictors), scores=chances[judged]), rows)
     return Detected(
         study=study,
         cohort=cohort,
@@ -119,10 +129,27 @@ def run(study: Detection, run: Run) -> Findings:
         chances=chances,
         ranking=Ranking.offered(approaches, rows, development, notes, chosen_terms, run.folder) if notes else None,
         set_apart=int((~unseen).sum()),
-        detector=Detector(final.approach, final.learner, approaches.predictors.coding, names, model, final.reading),
+        detector=detector,
+        baseline=baseline,
         elsewhere=evaluation.elsewhere(fitter, elsewhere, rows, _without(held_out, ~unseen)) if held_out else None,
-        explained=people.explained(comparison, approaches.predictors, rows, notes, study.pages, run.threads),
+        explained=people.explained(comparison, predictors, cohort, said, study.pages, run.threads),
     ).findings()
+
+
+def _profile(study: Detection, cohort: Cohort, is_measured: bool, threshold: float, has_notes: bool) -> Profile:
+    return Profile(
+        study=study.NAME,
+        condition="frailty" if is_measured and study.definition in ("fried", "sppb") else "sarcopenia",
+        window_days=study.window_days,
+        feature_days=study.window_days,
+        min_age=youngest(cohort.frame(), study.min_age),
+        threshold=threshold,
+        scale=PROBABILITY,
+        systems=systems_seen(cohort, study.window_days, any_icd=True),
+        measured_by=(study.definition, study.stage and study.stage.lower()),
+        is_guess=not is_measured,
+        own={"has_notes": has_notes},
+    )
 
 
 def _without(settings: dict[str, list[Split]], unfit: Rows) -> dict[str, list[Split]]:
@@ -141,13 +168,14 @@ def _coding(study: Detection, records: Records, terms: Sequence[str]) -> Coding:
     return Coding(study.window_days, classes, terms, study.is_published, selecting)
 
 
-def _cohort(study: Detection, records: Records) -> tuple[Cohort, Notes | None, bool]:
+def _cohort(study: Detection, records: Records) -> tuple[Cohort, WindowNotes | None, bool]:
     days, stage = study.window_days, study.stage and study.stage.lower()
     cohort, is_measured = labelled_cohort(study.labels, records, study.date_format, study.definition, stage)
     cohort = with_covariates(
         cohort.alive_and_seen(days, study.min_age, whole_window=False), study.covariates, study.date_format
     )
-    cohort, notes = with_care(cohort, days)
+    cohort = with_visits(cohort, days)
+    cohort, notes = with_notes(cohort, days) if records.has_rows("notes") else (cohort, None)
     if "coverage" not in records.relations:
         seen = f'"row" IN (SELECT c."row" FROM {cohort.before_index(records.relations["events"], days)})'
         cohort = cohort.without(

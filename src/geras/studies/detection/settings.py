@@ -99,6 +99,12 @@ class Detection(Study):
         found += [f'"{key}" must list at least one.' for key in ("approaches", "learners") if not getattr(self, key)]
         return found
 
+    @staticmethod
+    def thawed(results: Path, profile: Any) -> Any:
+        from geras.studies.detection.detector import load_detector
+
+        return load_detector(results, profile)
+
     def run(self, run: Run) -> Findings:
         from geras.studies.detection import recipe
 

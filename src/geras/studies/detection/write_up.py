@@ -19,16 +19,18 @@ from geras.report.findings import Findings, Section, Table, cell, in_a_list, int
 from geras.report.person_pages import Explained
 from geras.stats import prediction
 from geras.stats.estimates import Floats
-from geras.store.study_folder import MODEL, PEOPLE
-from geras.studies.cohort_section import PEOPLE_TO_SHOW_A_WORD, cohort_section, flow_rows, size_in_words
+from geras.store.study_folder import PEOPLE
+from geras.studies.cohort_section import PEOPLE_TO_SHOW_A_WORD, cohort_section, flow_rows
 from geras.studies.detection import predictors as kinds
 from geras.studies.detection.approaches import Approaches
 from geras.studies.detection.comparison import Comparison
 from geras.studies.detection.detector import Detector
-from geras.studies.detection.people import in_words
+from geras.studies.detection.exportable import exportable
+from geras.studies.detection.predictors import in_words
 from geras.studies.detection.settings import ALL, APPROACHES, FULLER, STRUCTURED, Detection
 from geras.studies.detection.terms import Ranking
 from geras.studies.evaluation import AGE_AND_SEX, WITH_CARE, Evaluation
+from geras.studies.frozen import Baseline, save_frozen
 
 CHOSEN = "The chosen model"
 _COMMON_DIAGNOSES = 10
@@ -51,11 +53,12 @@ class Detected:
     ranking: Ranking | None
     set_apart: int  # The rows whose labels the experts may have learned from.
     detector: Detector
+    baseline: Baseline
     elsewhere: Table | None
     explained: Sequence[Explained]
 
     @property
-    def _title(self) -> str:
+    def title(self) -> str:
         return self.study.title or "Detection from health records"
 
     def findings(self) -> Findings:
@@ -81,12 +84,13 @@ class Detected:
             score=self.chances.round(10), index_date=rows.index_date, label=rows.label.astype(int)
         )
         return Findings(
-            title=self._title,
+            title=self.title,
+            exportable=exportable(self),
             finding=finding,
             headlines=[*evaluation.headlines("AUC of the whole procedure"), *accuracy],
             cautions=self._cautions(),
             sections=self._sections(),
-            methods=self._methods(),
+            methods=self.methods(),
             results=evaluation.results()
             | {
                 "people": rows.person_id.nunique(),
@@ -109,8 +113,9 @@ class Detected:
         )
 
     def _save(self, folder: Path) -> None:
-        self.detector.save(folder / MODEL)
-        person_pages.write_pages(self._title, self.explained, int(np.isfinite(self.chances).sum()), folder)
+        self.detector.save(folder)
+        save_frozen(folder, self.detector.profile, self.baseline)
+        person_pages.write_pages(self.title, self.explained, int(np.isfinite(self.chances).sum()), folder)
 
     @staticmethod
     def _chosen(learner: str, approach: str) -> str:
@@ -165,7 +170,7 @@ class Detected:
         choices = "The training rows chose: " + "; ".join(f"{words} ({counted(n, 'time')})" for words, n in times) + "."
         in_use = evaluation.in_use(study.thresholds)
         sections = [
-            cohort_section(self.cohort, rows, {"Cases": rows.label, "Controls": ~rows.label}, self._described()),
+            cohort_section(self.cohort, rows, {"Cases": rows.label, "Controls": ~rows.label}, self.described()),
             Section("Discrimination", [choices, table, roc, *filter(None, [self.elsewhere])]),
             Section("Approaches and learners", [*self.comparison.tables(), self.comparison.calibration_of_learners()]),
             *([self.ranking.section] if self.ranking else []),
@@ -174,7 +179,7 @@ class Detected:
         ]
         return sections + [self._people()] * bool(self.explained)
 
-    def _described(self) -> pd.DataFrame:
+    def described(self) -> pd.DataFrame:
         predictors = self.approaches.predictors
         structured = predictors.matrix(names := predictors.names([kinds.DIAGNOSIS, kinds.DRUG, kinds.LEVEL]))
         held = pd.DataFrame(structured != 0, self.rows.index, names)
@@ -193,12 +198,12 @@ class Detected:
                 (bar.label, abs(bar.log_odds), person.person_id)
                 for person in self.explained
                 for bar in person.bars[:10]
-                if bar.detail != "no" or not bar.label.startswith("\u201c")
+                if bar.detail != "no" or not bar.label.startswith('"')
             ],
             columns=["feature", "size", "person"],
         )
         is_rare = moved.groupby("feature").person.transform("nunique") < PEOPLE_TO_SHOW_A_WORD
-        moved = moved[~(is_rare & moved.feature.str.startswith("\u201c"))]
+        moved = moved[~(is_rare & moved.feature.str.startswith('"'))]
         totals = moved[moved.feature != "Everything else"].groupby("feature")["size"].agg(["sum", "size"]) / len(
             self.explained
         )
@@ -227,7 +232,7 @@ class Detected:
             ],
         )
 
-    def _methods(self) -> list[str]:
+    def methods(self) -> list[str]:
         study, contest, counts = self.study, self.comparison.contest, self._feature_counts()
         definition = find_measured(study.definition)
         label = (
@@ -236,8 +241,8 @@ class Detected:
             else "by the labels given"
         )
         cohort = (
-            "We followed the method of Luo et al. (Health Informatics Journal, 2024), on "
-            f"{size_in_words(self.cohort.flow[-1])}, with {self.rows.label.sum():,} cases {label}. From the "
+            "We followed the method of Luo et al. (Health Informatics Journal, 2024), and "
+            f"defined cases {label}. From the "
             f"{study.window_days:,} days that ended the day before each assessment we took {counts[kinds.DIAGNOSIS]:,} "
             f"ICD-10 blocks, {counts[kinds.DRUG]:,} drug classes, and the latest result of "
             f"{len(self.detector.coding.tests or ()):,} tests that a tenth of people had, as low, normal or high, with "

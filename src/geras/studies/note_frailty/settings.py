@@ -64,6 +64,12 @@ class NoteFrailty(Study):
         no_outcome = not (self.death or self.admissions)
         return [*super().problems(), *['There is no outcome: set "death" or "admissions".'] * no_outcome]
 
+    @staticmethod
+    def thawed(results: Path, profile: Any) -> Any:
+        from geras.studies.note_frailty.frozen import load_counter
+
+        return load_counter(results, profile)
+
     def run(self, run: Run) -> Findings:
         from geras.studies.note_frailty import recipe
 

@@ -1,6 +1,6 @@
 """A note-frailty study in words, tables and figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,13 +11,17 @@ import pandas as pd
 
 from geras.errors import counted
 from geras.features.matrix import Features
+from geras.instruments.patterns import CodeLists
 from geras.report import figures, topic_page
 from geras.report.findings import Figure, Findings, Section, Table, cell, interval, period, styled
 from geras.store import outputs
 from geras.store.study_folder import MODEL
 from geras.studies.cohort_section import cohort_section, flow_rows
 from geras.studies.evaluation import Evaluation, agreement_table
+from geras.studies.frozen import COUNT, Baseline, Profile, save_frozen, youngest
 from geras.studies.note_frailty.association import RANGES, WITH_TOPICS, WITHOUT_TOPICS, Association
+from geras.studies.note_frailty.exportable import exportable
+from geras.studies.note_frailty.frozen import counted_topics
 from geras.studies.note_frailty.marks import Marks
 from geras.studies.note_frailty.settings import NoteFrailty
 from geras.topics.model import PAGE, TABLE, TopicModel
@@ -42,6 +46,12 @@ class Counted:
     sheet: str
     everyone: pd.DataFrame  # All who have a score, whether or not they could be followed.
     present: Features
+    people_with_word: Mapping[str, int]
+    codes: CodeLists
+
+    @property
+    def title(self) -> str:
+        return self.study.title or "Frailty in the notes, and what followed"
 
     def first_finding(self) -> str:
         found, what = self.association.odds_ratios, f"{self.outcome} within {period(self.study.horizon_days)}"
@@ -89,7 +99,8 @@ class Counted:
         )
         agreement = marks.agreement()
         return Findings(
-            title=study.title or "Frailty in the notes, and what followed",
+            title=self.title,
+            exportable=exportable(self, judged, elsewhere),
             finding=finding,
             headlines=headlines,
             cautions=[*self._cautions(), *marks.cautions, *cautions],
@@ -100,7 +111,7 @@ class Counted:
                 self._odds(),
                 *self._prediction(judged, elsewhere),
             ],
-            methods=self._methods(),
+            methods=self.methods(),
             results={
                 "odds_ratio": found["odds_ratio"],
                 "odds_ratio_interval": [found["odds_ratio_low"], found["odds_ratio_high"]],
@@ -149,13 +160,15 @@ class Counted:
             found.append("The notes to fit on were drawn by outcome, so the topics are not blind to it.")
         return found
 
-    def _cohort(self) -> Section:
+    def groups_and_traits(self) -> tuple[dict[str, Any], pd.DataFrame]:
         rows, outcome = self.association.rows, self.association.outcome
         groups = {"Cases": outcome.happened, "Controls": ~outcome.happened & ~outcome.left}
         groups |= {"Left early": outcome.left} if outcome.left.any() else {}
         bands = pd.cut(rows.charlson, [-1, 0, 1, 2, 3, 4, 99], labels=[*"01234", "5 or more"])
-        more = pd.DataFrame({"frailty topics": self.association.counts, "Charlson index": bands})
-        section = cohort_section(self.association.cohort, rows, groups, more)
+        return groups, pd.DataFrame({"frailty topics": self.association.counts, "Charlson index": bands})
+
+    def _cohort(self) -> Section:
+        section = cohort_section(self.association.cohort, self.association.rows, *self.groups_and_traits())
         cases = f"Cases are those with {self.outcome} within {period(self.study.horizon_days)}."
         return Section(section.title, [f"{section.parts[0]} {cases}", *section.parts[1:]])
 
@@ -299,7 +312,7 @@ class Counted:
             judged.by_subgroup(None),
         ]
 
-    def _methods(self) -> list[str]:
+    def methods(self) -> list[str]:
         study, model, association, marks = self.study, self.model, self.association, self.marks
         index = (
             "a date of our choosing"
@@ -310,8 +323,7 @@ class Counted:
         cohort = (
             "We followed the method of Shao et al. (AMIA Annual Symposium Proceedings, 2016). The index date was "
             f"{index}. People needed {covered}at least one note in the {study.window_days:,} days that ended the day "
-            f"before it: {len(self.everyone):,} did, with {self.everyone.notes.sum():,} notes, and "
-            f"{len(association.rows):,} could be followed. The outcome was {self.outcome} in the "
+            f"before it. The outcome was {self.outcome} in the "
             f"{study.horizon_days:,} days after the index date."
             + " Overlapping claims and transfers counted as one admission."
             * ("admission" in self.outcome)
@@ -349,9 +361,9 @@ class Counted:
             f"We fitted logistic regressions on the score, and on a score of {study.cut_off} or more, adjusted for "
             f"{association.adjusted_for}. The Charlson index used Quan's codes over the same window as the notes. "
         )
-        if left := association.outcome.left.sum():
+        if association.outcome.left.any():
             analysis += (
-                f"For the {counted(left, 'person', 'people')} whose cover ended before their outcome was known, the "
+                "For those whose cover ended before their outcome was known, the "
                 "rest were weighted by the inverse of their chance of staying, with robust standard errors. "
             )
         analysis += f"Discrimination and calibration are from {study.folds}-fold cross-validation."
@@ -366,3 +378,26 @@ class Counted:
             reviewed="yes" if self.marks.reviewers else "no"
         )
         (folder / FRAILTY_TOPICS).write_bytes(outputs.spreadsheet_csv(chosen))
+        save_frozen(results, self._profile(), Baseline.of(counted_topics(self.present), self.everyone))
+
+    def _profile(self) -> Profile:
+        study, marks = self.study, self.marks
+        names = (marks.names.get(topic, "") for topic in marks.topics)
+        whom = (
+            "your own cohort" if study.cohort is not None else f"people first found to have {study.condition_in_words}"
+        )
+        cautions = [f"The count of topics was studied in {whom}, and is applied here to everyone."]
+        cautions += ["The frailty topics are unreviewed: a model-written word list suggested them."] * (
+            not marks.reviewers
+        )
+        return Profile(
+            study=study.NAME,
+            condition="frailty",
+            window_days=study.window_days,
+            feature_days=study.window_days,
+            min_age=youngest(self.everyone, study.min_age),
+            threshold=study.cut_off,
+            scale=COUNT,
+            cautions=cautions,
+            own={"model": self.model.identity, "topics": dict(zip(self.present.names, names, strict=True))},
+        )

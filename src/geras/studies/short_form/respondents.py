@@ -60,14 +60,19 @@ class Respondents:
         left_out = "".join(f" Left out for {why}: {n:,}." for why, n in self.excluded.reason.value_counts().items())
         return GerasError(f"{problem}\n{self.table_name} has {counted(len(self.everyone), 'row')}.{left_out}")
 
-    def section(self) -> Section:
-        everyone, reasons = self.everyone, self.excluded.reason.value_counts()
+    def traits_and_bands(self) -> tuple[pd.DataFrame, dict[str, "pd.Series[bool]"]]:
+        everyone = self.everyone
         described = pd.DataFrame({"age": everyone.age.fillna(np.nan), "age group": everyone.age_group})
         described = described.join(everyone[["sex", "race", "site"]]).dropna(axis=1, how="all")
         described = described[[c for c in described if c == "age" or described[c].nunique() <= _MOST_LEVELS]]
         described["points for each item answered"] = self.points.mean(axis=1)
         studied = everyone.reason.isna()
         by_band = {name: studied & (everyone.band == n) for n, name in reversed(list(enumerate(self.band_names)))}
+        return described, by_band
+
+    def section(self) -> Section:
+        everyone, reasons, studied = self.everyone, self.excluded.reason.value_counts(), self.everyone.reason.isna()
+        described, by_band = self.traits_and_bands()
         left_out = in_a_list([f"{n:,} for {why}" for why, n in reasons.items()]) or "no one"
         parts: list[str | Table] = [
             f"Of {counted(len(everyone), 'row')}, {len(self.rows):,} were studied. Left out: {left_out}.",

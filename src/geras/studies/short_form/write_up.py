@@ -22,6 +22,7 @@ from geras.stats.discrimination import auc
 from geras.stats.estimates import attempt
 from geras.stats.labelled import Labelled
 from geras.studies.evaluation import AGE_AND_SEX, MIN_IN_A_SUBGROUP, Evaluation, Rival
+from geras.studies.short_form.exportable import exportable
 from geras.studies.short_form.form import DEFINITION, PAGE, Form
 from geras.studies.short_form.respondents import Respondents
 from geras.studies.short_form.settings import ShortForm
@@ -90,6 +91,10 @@ class Shortened:
             )
         return table.sort_values(["in_form", "folds", "by_search", "by_shap"], ascending=False, kind="stable")
 
+    @property
+    def title(self) -> str:
+        return self.study.title or f"A short form of the {self.people.questionnaire.title}"
+
     def findings(self) -> Findings:
         study, form, (own, *_) = self.study, self.form, self.lines.values()
         names, sought = [item.name for item in form.items], f"\u201c{form.sought}\u201d"
@@ -123,12 +128,13 @@ class Shortened:
         sections += [used.by_subgroup(None)] if rows[["age", "sex", "race"]].notna().any(axis=None) else []
         scores = pd.DataFrame({"person_id": rows.person_id, "score": self.own.chances, "flagged": self.own.flagged * 1})
         return Findings(
-            title=study.title or f"A short form of the {self.people.questionnaire.title}",
+            title=self.title,
+            exportable=exportable(self, used),
             finding=finding,
             headlines=headlines,
             cautions=self._cautions(),
             sections=[*sections, self._ranking(), self.structure[0]],
-            methods=self._methods(),
+            methods=self.methods(),
             results=self._results(own),
             scores=scores.assign(label=self.sample.is_case * 1, fold=self.sample.fold_of + 1).reset_index(drop=True),
             excluded=self.people.excluded,
@@ -248,7 +254,7 @@ class Shortened:
             ],
         )
 
-    def _methods(self) -> list[str]:
+    def methods(self) -> list[str]:
         study, whole, names = self.study, self.people.questionnaire, self.people.band_names
         count, size = len(whole.items), len(self.form.items)
         least, most = min(item.least for item in whole.items), max(item.most for item in whole.items)
@@ -285,7 +291,7 @@ class Shortened:
             f"as {PRIOR_PEOPLE} more people, and the threshold was that with the highest MCC in the training rows."
         )
         return [
-            f"We studied {len(self.people.rows):,} complete sets of answers. {scale} {target}",
+            f"We studied complete sets of answers. {scale} {target}",
             choice,
             f"{table} Accuracy is that of the pooled predictions of {study.folds} folds, stratified by band and "
             "grouped by person. Intervals are 95%: the delta method's for the MCC, and Wilson's for shares.",

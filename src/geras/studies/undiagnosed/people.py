@@ -41,14 +41,11 @@ class People:
 
     @cached_property
     def has_notes(self) -> bool:
-        notes = self.records.relations.get("notes")
-        return bool(notes and self.records.engine.any(notes))
+        return self.records.has_rows("notes")
 
     @cached_property
     def _visits(self) -> str:
-        """Days with a note, or in data without notes, days with a record."""
-        rows = self.records.relations["notes" if self.has_notes else "events"]
-        return self.records.engine.table(f"SELECT DISTINCT person_id, date FROM {rows} WHERE date IS NOT NULL")
+        return visit_days(self.records, self.has_notes)
 
     @cached_property
     def _signs(self) -> str:
@@ -68,18 +65,7 @@ class People:
         cohort = cohort.without("not in your cohort", f"NOT {self._listed}").alive_and_seen(
             study.window_days, study.min_age
         )
-        if not (by_visits and study.visit_days):
-            return cohort
-        years = max(1, study.window_days // 365)
-        year = f"(c.index_date - e.date - 1) * {years} // {study.window_days}"
-        busy = (
-            f'SELECT c."row" FROM {cohort.before_index(self._visits, study.window_days)} GROUP BY c."row", {year} '
-            f"HAVING count(*) >= {study.visit_days}"
-        )
-        enough = self.records.engine.table(f'SELECT "row" FROM ({busy}) GROUP BY "row" HAVING count(*) = {years}')
-        when = "a year of the window" if years > 1 else "the window"
-        reason = f"fewer than {study.visit_days} days with a {'note' if self.has_notes else 'record'} in {when}"
-        return cohort.without(reason, f'"row" NOT IN (SELECT "row" FROM {enough})')
+        return with_enough_visits(cohort, self._visits, study.window_days, study.visit_days * by_visits, self.has_notes)
 
     def _undiagnosed(self, cohort: Cohort, through: int) -> Cohort:
         """Those with no sign of it up to these days after the index date. The paper looks only at the window."""
@@ -186,6 +172,26 @@ class People:
         return self._eligible(
             self._undiagnosed(Cohort.of(self.records, rows, f"in the data on {self.as_of}"), through=-1)
         )
+
+
+def visit_days(records: Records, has_notes: bool) -> str:
+    """Days with a note, or in data without notes, days with a record."""
+    rows = records.relations["notes" if has_notes else "events"]
+    return records.engine.table(f"SELECT DISTINCT person_id, date FROM {rows} WHERE date IS NOT NULL")
+
+
+def with_enough_visits(cohort: Cohort, visits: str, days: int, least: int, has_notes: bool) -> Cohort:
+    if not least:
+        return cohort
+    years = max(1, days // 365)
+    year = f"(c.index_date - e.date - 1) * {years} // {days}"
+    busy = (
+        f'SELECT c."row" FROM {cohort.before_index(visits, days)} GROUP BY c."row", {year} HAVING count(*) >= {least}'
+    )
+    enough = cohort.records.engine.table(f'SELECT "row" FROM ({busy}) GROUP BY "row" HAVING count(*) = {years}')
+    when = "a year of the window" if years > 1 else "the window"
+    reason = f"fewer than {least} days with a {'note' if has_notes else 'record'} in {when}"
+    return cohort.without(reason, f'"row" NOT IN (SELECT "row" FROM {enough})')
 
 
 def _inverse_chances(pool: pd.DataFrame, drawn: pd.Index) -> "pd.Series[float]":

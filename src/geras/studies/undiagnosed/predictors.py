@@ -4,9 +4,9 @@ A name is its kind, a colon and a space, and the thing itself. The condition's o
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,30 +16,22 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from geras.cohorts.cohort import Cohort
+from geras.features import evidence
 from geras.features.classes import category_of
 from geras.features.evidence import DRUGS
 from geras.features.matrix import Features
-from geras.features.notes import in_any_note, with_notes
+from geras.features.notes import NoteReader, WindowNotes
 from geras.features.people import age_and_sex
-from geras.features.topics import PresentOnce
+from geras.features.topics import TOPIC, PresentOnce
 from geras.instruments.patterns import CodeIndex, CodeLists
 from geras.instruments.signals import join_codes
-from geras.records.systems import DIAGNOSES, PROCEDURES, TITLES, dotted
-from geras.store.steps import Steps
+from geras.records.systems import DIAGNOSES, PROCEDURES, SYSTEMS, TITLES, dotted
 from geras.text.lexicon import built_in, scales
-from geras.text.reader import Reader
+from geras.text.reader import AFFIRMED, Reader
 from geras.topics.model import TopicModel
 from geras.topics.tokens import word_counts
 
-DIAGNOSIS, PROCEDURE, DRUG, NOTE_TYPE, TOPIC, FINDING, WORD = (
-    "diagnosis",
-    "procedure",
-    "drug",
-    "note type",
-    "topic",
-    "finding",
-    "word",
-)
+DIAGNOSIS, PROCEDURE, DRUG, NOTE_TYPE, FINDING, WORD = "diagnosis", "procedure", "drug", "note type", "finding", "word"
 _COMMONEST_WORDS = 20_000
 
 
@@ -50,37 +42,34 @@ class Predictors:
     own_codes: CodeLists
     topics: TopicModel | None
     published: bool
-    threads: int
-    steps: Steps
+    remembers: bool = True  # Each text's topics, for the windows that overlap.
 
-    def of(self, cohort: Cohort, days: int, wanted: Sequence[str] | None = None) -> Features:
-        """For the days before each index date: all, with age and sex first and words last; or those `wanted`."""
+    def of_records(self, cohort: Cohort, days: int, notes: WindowNotes | None) -> Features:
+        """All that needs no reading of text, for the days before each index date, with age and sex first."""
         rows = cohort.frame()
         found = self._of_events(cohort, rows.index, days)
         if not self.published:
             found = Features.of(age_and_sex(rows)).beside(found)
-        if self.topics:
-            _, notes = with_notes(cohort, days)
-            types = cohort.records.engine.pandas(
-                f'SELECT DISTINCT "row", lower(type) AS type FROM {notes.listed} WHERE type IS NOT NULL'
-            )
-            column, names = pd.factorize(types.type, sort=True)
-            found = found.beside(
-                Features.present(
-                    rows.index, [f"{NOTE_TYPE}: {name}" for name in names], types.row.to_numpy(int), column
-                )
-            )
-            words = self._words if wanted is None else _named(wanted, WORD)
-            names = [f"{TOPIC}: {number}" for number in range(len(self.topics.sizes))]
-            names += [f"{FINDING}: {concept}" for concept in self._findings] + [f"{WORD}: {word}" for word in words]
-            key = (self.topics.identity, self.topics.options.present_from, self._reader.lexicon.identity)
-            vocabulary = pa.array(words, pa.large_string())
-            found = found.beside(
-                in_any_note(
-                    notes, rows.index, names, lambda texts: self._read(texts, vocabulary), key, self.threads, self.steps
-                )
-            )
-        return found if wanted is None else found.only(wanted)
+        if not notes:
+            return found
+        types = _note_types(cohort, notes)
+        column, names = pd.factorize(types.name, sort=True)
+        return found.beside(Features.present(rows.index, list(names), types.row.to_numpy(int), column))
+
+    def latest_records(self, cohort: Cohort, days: int, notes: WindowNotes | None) -> pd.DataFrame:
+        coded = evidence.grouped(
+            cohort, days, SYSTEMS, lambda system, code, _: [*filter(None, [self._name(system, code)])]
+        )
+        return pd.concat([coded, _note_types(cohort, notes).assign(evidence="")]) if notes else coded
+
+    def reader(self, wanted: Sequence[str] | None = None) -> NoteReader:
+        """Of topics, findings, and last the words: all of them, or those `wanted`."""
+        assert self.topics
+        words = self._words if wanted is None else _named(wanted, WORD)
+        names = [f"{TOPIC}: {number}" for number in range(len(self.topics.sizes))]
+        names += [f"{FINDING}: {concept}" for concept in self._findings] + [f"{WORD}: {word}" for word in words]
+        key = (self.topics.identity, self.topics.options.present_from, self._reader.lexicon.identity)
+        return NoteReader(names, partial(self._read, vocabulary=pa.array(words, pa.large_string())), key)
 
     @cached_property
     def _reader(self) -> Reader:
@@ -95,15 +84,15 @@ class Predictors:
         return [] if self.published else [concept for concept in built_in().concepts if concept not in scales()]
 
     @cached_property
-    def _present(self) -> PresentOnce:
+    def _present(self) -> Callable[[pa.Array], Any]:
         assert self.topics
-        return PresentOnce(self.topics)
+        return PresentOnce(self.topics) if self.remembers else self.topics.present
 
     def _read(self, texts: pa.Array, vocabulary: pa.Array) -> Any:
         if self.published:
             return self._present(texts)
         found, affirmed = self._reader.mentions_and_affirmed_text(texts)
-        found = found.filter(pc.and_(pc.equal(found["status"], "present"), pc.equal(found["subject"], "patient")))
+        found = found.filter(AFFIRMED)
         column = pc.index_in(found["concept"], pa.array(self._findings, found["concept"].type)).fill_null(-1).to_numpy()
         places = (found["note"].to_numpy()[column >= 0], column[column >= 0])
         findings = sparse.csr_array((np.ones(len(places[0])), places), (len(texts), len(self._findings)))
@@ -135,6 +124,13 @@ class Predictors:
             return f"{DRUG}: " + (re.split(r"[\s,(]", code)[0] if system == "drug" else f"{TITLES[system]} {code[:9]}")
         kind = DIAGNOSIS if system in (*DIAGNOSES, "snomed") else PROCEDURE if system in PROCEDURES else None
         return kind and f"{kind}: {TITLES[system]} {dotted(system, code)}"
+
+
+def _note_types(cohort: Cohort, notes: WindowNotes) -> pd.DataFrame:
+    return cohort.records.engine.pandas(
+        f"""SELECT "row", '{NOTE_TYPE}: ' || lower(type) AS name, max(date) AS date FROM {notes.listed}
+        WHERE type IS NOT NULL AND "row" IN (SELECT "row" FROM {cohort.relation}) GROUP BY 1, 2"""
+    )
 
 
 def _named(names: Collection[str], kind: str) -> list[str]:

@@ -1,5 +1,6 @@
 """What the chart review shows, or before it, what to expect of it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -14,7 +15,9 @@ from geras.review.agreement import agreement
 from geras.stats.chart_review import PapersLine, Reviewed, area_under
 from geras.stats.discrimination import roc
 from geras.stats.estimates import NotEstimableError, attempt
-from geras.studies.evaluation import agreement_table
+from geras.stats.prediction import log_odds
+from geras.stats.regression import logistic
+from geras.studies.evaluation import MIN_IN_A_SUBGROUP, agreement_table
 from geras.studies.undiagnosed.charts import Sample, strata
 from geras.studies.undiagnosed.settings import Undiagnosed
 
@@ -36,13 +39,13 @@ class Review:
         return self.sample.answered(self.answers)
 
     @property
-    def _main(self) -> pd.DataFrame:
+    def main(self) -> pd.DataFrame:
         return self._answered[self._answered.stratum >= 0]
 
     @cached_property
     def reviewed(self) -> dict[str, Reviewed]:
         """With unclear counted each way; or nothing, until half of each stratum's charts have an answer."""
-        charts, drawn = self._main, self.sample.charts.query("stratum >= 0")
+        charts, drawn = self.main, self.sample.charts.query("stratum >= 0")
         if (drawn.key.isin(charts.key).groupby(drawn.stratum).mean() < 0.5).any():
             return {}
         try:
@@ -80,16 +83,30 @@ class Review:
     def _line(found: Reviewed) -> PapersLine:
         return PapersLine.of(found.score, found.has_it, found.labelled.weights)
 
+    def describes(self, scores: Any) -> bool:
+        """Whether the charts were drawn from these very scores."""
+        return np.array_equal(self.sample.scores, np.sort(scores))
+
+    def calibration(self, scores: Any) -> list[float]:
+        """The intercept and slope that take a score's log-odds to those of having it, once they are known."""
+        found = self.reviewed.get("no")
+        if not (found and self.describes(scores)) or np.bincount(found.has_it, minlength=2).min() < MIN_IN_A_SUBGROUP:
+            return []
+        with suppress(NotEstimableError):
+            fit = logistic(found.has_it, pd.DataFrame({"score": log_odds(found.score)}), found.labelled.weights)
+            return fit.coefficients.tolist() if fit.coefficient("score").low > 0 else []
+        return []
+
     def in_words(self) -> str:
         drawn = int((self.sample.charts.stratum >= 0).sum())
         if not self.estimates:
             return (
-                f"Only chart review can show how well it finds undiagnosed {self.name}: {len(self._main):,} of "
+                f"Only chart review can show how well it finds undiagnosed {self.name}: {len(self.main):,} of "
                 f"{drawn:,} charts have been reviewed."
             )
         no, yes = self.estimates
         words = (
-            f"By a review of {counted(len(self._main), 'chart')}, {cell(no, 'number', 'count')} of the "
+            f"By a review of {counted(len(self.main), 'chart')}, {cell(no, 'number', 'count')} of the "
             f"{self.sample.whom} have {self.name}"
         )
         words += f", and the score ranks them with an AUC of {cell(no, 'auc', '2')}." if pd.notna(no["auc"]) else "."
@@ -103,9 +120,9 @@ class Review:
             found.append(
                 "The reviewers are simulated: their answers come from the simulator's truth, with errors added."
             )
-        if self.estimates and len(self._main) < drawn:
+        if self.estimates and len(self.main) < drawn:
             found.append(
-                f"{len(self._main):,} of {drawn:,} charts have an answer. The estimates hold only if none was skipped "
+                f"{len(self.main):,} of {drawn:,} charts have an answer. The estimates hold only if none was skipped "
                 "for what it showed."
             )
         if self.study.review_round > 1 and not self.estimates:
@@ -119,10 +136,10 @@ class Review:
     def results(self) -> dict[str, Any]:
         return {
             "charts": int((self.sample.charts.stratum >= 0).sum()),
-            "reviewed": len(self._main),
+            "reviewed": len(self.main),
             "simulated": bool(self.answers.simulated.any()),
             "estimates": self.estimates,
-            "thresholds": self._thresholds().to_dict("records"),
+            "thresholds": self.thresholds().to_dict("records"),
             "agreement": self._agreement(),
         }
 
@@ -137,7 +154,7 @@ class Review:
         return Section("Chart review", [*parts, *(self._accuracy() if self.estimates else [self._expected()])])
 
     def _strata(self) -> Table:
-        sample, charts = self.sample, self._main
+        sample, charts = self.sample, self.main
         frame = pd.DataFrame(
             {
                 "from_score": sample.starts,
@@ -177,7 +194,7 @@ class Review:
             lines += [{"charts": "The pilot"} | line for line in agreement(pd.concat(sides))]
         return lines + [{"charts": "The sample"} | line for line in agreement(self.answers[~in_pilot])]
 
-    def _thresholds(self) -> pd.DataFrame:
+    def thresholds(self) -> pd.DataFrame:
         sizes = self.sample.sizes
         return pd.DataFrame(
             {
@@ -208,7 +225,7 @@ class Review:
         parts: list[Table | Figure] = [
             Table("detection", f"Undiagnosed {self.name}", pd.DataFrame(self.estimates), shown, note)
         ]
-        if len(thresholds := self._thresholds()):
+        if len(thresholds := self.thresholds()):
             shown = {"Flag from": "from_score:3", "Flagged": "flagged:percent", "Sensitivity": "sensitivity:percent"}
             shown |= {"Specificity": "specificity:percent", "PPV": "ppv:percent"}
             parts.append(Table("detection_thresholds", "Accuracy against the charts", thresholds, shown, group="way"))

@@ -93,6 +93,12 @@ class Undiagnosed(Study):
         unnamed = ['A condition from a table needs a "name", for the question that reviewers are asked.'] * is_unnamed
         return [*super().problems(), *too_long, *unnamed]
 
+    @staticmethod
+    def thawed(results: Path, profile: Any) -> Any:
+        from geras.studies.undiagnosed.frozen import load_ranker
+
+        return load_ranker(results, profile)
+
     def run(self, run: Run) -> Findings:
         from geras.studies.undiagnosed import recipe
 

@@ -2,12 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy import stats
 
@@ -15,23 +13,23 @@ from geras.cohorts.cohort import Cohort
 from geras.cohorts.conditions import Condition
 from geras.errors import counted
 from geras.features.matrix import Features
+from geras.features.topics import TOPIC
 from geras.instruments.patterns import CodeIndex
 from geras.models.screened import associations, passes
 from geras.records import catalogue
 from geras.report import figures
 from geras.report.findings import Figure, Findings, Section, Table, cell, in_a_list, interval, styled
-from geras.store import saved
-from geras.store.study_folder import MODEL
 from geras.studies.cohort_section import PEOPLE_TO_SHOW_A_WORD, characteristics, flow_of, flow_rows, usual_traits
 from geras.studies.evaluation import WITH_CARE, Evaluation
+from geras.studies.frozen import Baseline, save_frozen
 from geras.studies.undiagnosed import predictors as kinds
+from geras.studies.undiagnosed.exportable import exportable
+from geras.studies.undiagnosed.frozen import Ranker
 from geras.studies.undiagnosed.people import CHARLSON_BANDS, Matched, People
 from geras.studies.undiagnosed.review_section import Review
 from geras.studies.undiagnosed.settings import Undiagnosed
-from geras.topics.model import TABLE, TopicModel
-from geras.topics.summary import topics_csv
+from geras.topics.model import TopicModel
 
-KIND, FORMAT = "undiagnosed model", 1
 MODEL_TITLE, NO_GAP = "The model", "The model, without the gap"
 _SHOWN = 25
 
@@ -49,12 +47,21 @@ class Ranked:
     matched: Matched
     today: Cohort | None
     features: Features
-    topics: TopicModel | None
-    final: Mapping[str, Any]
+    ranker: Ranker
+    baseline: Baseline
     evaluation: Evaluation
     elsewhere: Table | None
     scored: pd.DataFrame
     review: Review
+    people_with_word: Mapping[str, int]
+
+    @property
+    def topics(self) -> TopicModel | None:
+        return self.ranker.predictors.topics
+
+    @property
+    def title(self) -> str:
+        return self.study.title or f"Undiagnosed {self.people.condition.name}"
 
     def findings(self) -> Findings:
         study, evaluation, review, condition = self.study, self.evaluation, self.review, self.people.condition
@@ -90,7 +97,8 @@ class Ranked:
             )
         as_of = self.scored.index_date - pd.Timedelta(days=0 if study.is_published else 1)
         return Findings(
-            title=study.title or f"Undiagnosed {condition.name}",
+            title=self.title,
+            exportable=exportable(self),
             finding=finding,
             headlines=headlines,
             cautions=[*self._cautions(), *review.cautions()],
@@ -102,7 +110,7 @@ class Ranked:
                 evaluation.in_use(study.thresholds),
                 evaluation.by_subgroup(None),
             ],
-            methods=self._methods(),
+            methods=self.methods(),
             results=evaluation.results()
             | {
                 "auc_without_gap": evaluation.comparison.get(NO_GAP, {}).get("auc"),
@@ -110,7 +118,7 @@ class Ranked:
                 "controls": int((~rows.is_case).sum()),
                 "undiagnosed": len(self.scored),
                 "as_of": None if study.is_published else self.people.as_of,
-                "features": dict(Counter(self._weights.kind)),
+                "features": dict(Counter(self.weights.kind)),
                 "review": review.results(),
                 "validation": [] if self.elsewhere is None else self.elsewhere.frame.to_dict("records"),
                 "cohort": flow_rows(self.matched.cases),
@@ -132,7 +140,7 @@ class Ranked:
                 "fitted on, so its AUC is far too good, and hidden cases are pushed down. Only the matched controls "
                 "have a score."
             )
-        if not np.array_equal(self.review.sample.scores, np.sort(self.scored.score)):
+        if not self.review.describes(self.scored.score):
             found.append(
                 f"The scores have changed since the charts were drawn from {self.review.sample.whom}. The chart review "
                 "describes those people and their scores as they "
@@ -149,14 +157,11 @@ class Ranked:
             )
         return found
 
-    def _cohort(self) -> Section:
-        rows, matched = self.evaluation.rows, self.matched
-        sets = rows[~rows.is_case].groupby("matched_set").size()
-        everyone = pd.concat([rows, matched.pool.assign(is_case=None)], ignore_index=True)
-        traits = usual_traits(everyone).assign(
+    def traits(self, rows: pd.DataFrame) -> pd.DataFrame:
+        traits = usual_traits(rows).assign(
             **{
-                "year of the index date": everyone.index_date.dt.year,
-                "Charlson index": pd.Categorical.from_codes(everyone.charlson_band.astype(int), list(CHARLSON_BANDS)),
+                "year of the index date": rows.index_date.dt.year,
+                "Charlson index": pd.Categorical.from_codes(rows.charlson_band.astype(int), list(CHARLSON_BANDS)),
             }
         )
         if ethnicity := dict(
@@ -165,7 +170,13 @@ class Ranked:
                 "NULL"
             )
         ):
-            traits["ethnicity"] = everyone.person_id.map(ethnicity)
+            traits["ethnicity"] = rows.person_id.map(ethnicity)
+        return traits
+
+    def _cohort(self) -> Section:
+        rows, matched = self.evaluation.rows, self.matched
+        sets = rows[~rows.is_case].groupby("matched_set").size()
+        everyone = pd.concat([rows, matched.pool.assign(is_case=None)], ignore_index=True)
         groups = {
             "Cases": everyone.is_case.isin([True]),
             "Controls": everyone.is_case.isin([False]),
@@ -177,7 +188,7 @@ class Ranked:
             f"all {self.study.controls}, and {(sets < self.study.controls).sum():,} had fewer. The controls were drawn "
             f"from {len(matched.pool):,} eligible visits of {matched.pool.person_id.nunique():,} people.",
             figure,
-            characteristics("balance", "Balance of cases and controls", traits, groups),
+            characteristics("balance", "Balance of cases and controls", self.traits(everyone), groups),
             counts,
         ]
         return Section(
@@ -217,12 +228,14 @@ class Ranked:
         )
 
     @cached_property
-    def _weights(self) -> pd.DataFrame:
+    def weights(self) -> pd.DataFrame:
         """The features that pass the rule of selection in everyone, with the strongest association first."""
         labelled, names = self.evaluation.labelled, pd.Series(self.features.names, dtype=object)
         found = associations(self.features.matrix, labelled.is_case, labelled.weights)
         frame = pd.DataFrame(found).assign(
-            kind=names.str.partition(": ")[0], feature=names.str.partition(": ")[2], coefficient=self.final["coef_"]
+            kind=names.str.partition(": ")[0],
+            feature=names.str.partition(": ")[2],
+            coefficient=names.map(dict(zip(self.ranker.names, self.ranker.coefficients, strict=True))).fillna(0),
         )
         worth = labelled.weights.sum() ** 2 / (labelled.weights**2).sum()
         frame["p"] = stats.chi2.sf(worth * frame.correlation**2, 1)
@@ -230,10 +243,19 @@ class Ranked:
         frame = frame[(frame.feature != "") & passes(found) & ((frame.kind != kinds.WORD) | is_shown_word)]
         return frame.sort_values("correlation", key=abs, ascending=False, kind="stable")
 
+    def meaning(self, kind: str, thing: str) -> str:
+        if kind == TOPIC:
+            return " ".join(self.ranker.top_words[int(thing)][:10])
+        if kind != kinds.DIAGNOSIS or thing.startswith("SNOMED"):
+            return ""
+        system, code = "icd9cm" if thing.startswith("ICD-9") else "icd10cm", thing.split()[-1].replace(".", "")
+        below = catalogue.codes_below(system, code)
+        return catalogue.title(system, code) or (f"such as: {catalogue.title(system, below[-1])}" if below else "")
+
     def _features(self) -> Section:
-        frame, words = self._weights, self.topics.top_words() if self.topics else []
+        frame = self.weights
         frame = frame.assign(
-            meaning=[_meaning(kind, thing, words) for kind, thing in zip(frame.kind, frame.feature, strict=True)]
+            meaning=[self.meaning(kind, thing) for kind, thing in zip(frame.kind, frame.feature, strict=True)]
         )
         frame = frame[
             ["kind", "feature", "meaning", "cases", "controls", "odds_ratio", "correlation", "p", "coefficient"]
@@ -247,7 +269,7 @@ class Ranked:
         }
         note, is_topic = (
             "Unadjusted, and by the strength of the correlation with being a case. p is Pearson's chi-squared test's.",
-            frame.kind == kinds.TOPIC,
+            frame.kind == TOPIC,
         )
         kept = in_a_list(
             [
@@ -283,8 +305,8 @@ class Ranked:
             parts.append(Table("all_features", "Every feature kept", frame, named, folded=True))
         return Section("Features", parts)
 
-    def _methods(self) -> list[str]:
-        study, condition, rows, topics = self.study, self.people.condition, self.evaluation.rows, self.topics
+    def methods(self) -> list[str]:
+        study, condition, topics = self.study, self.people.condition, self.topics
         clinic = " (from a specialty clinic, where that was stated)" * bool(condition.specialties)
         visits = (
             f", and {study.visit_days} or more days with a {'note' if topics else 'record'} in each year of it"
@@ -303,7 +325,7 @@ class Ranked:
             )
         cohort = (
             "We followed the method of Shao et al. (BMC Medical Informatics and Decision Making, 2019). The "
-            f"{rows.is_case.sum():,} cases had a diagnosis of {condition.name}{clinic}, and their index date was "
+            f"cases had a diagnosis of {condition.name}{clinic}, and their index date was "
             f"{index}. They were aged {study.min_age} or more, with a window of {study.window_days:,} days of records "
             f"before it{visits}. Controls {controls}. We matched up to {study.controls} to a case on sex, age within "
             f"{study.age_within} years, and Charlson index (0, 1-2, 3-4, 5 or more)."
@@ -329,14 +351,14 @@ class Ranked:
             model += (
                 "a penalised logistic regression with age and sex, weighting controls by the inverse of their chance "
                 f"of being drawn. Selection and the penalty were repeated in each of {study.folds} folds, grouped by "
-                f"matched set. The {len(self.scored):,} people who were eligible and undiagnosed on "
+                f"matched set. The people who were eligible and undiagnosed on "
                 f"{self.people.as_of} were scored on their last {study.window_days - study.gap_days:,} days by a model "
                 "that had not trained on them."
             )
         charts = self.review.sample.charts
         review = (
-            f"For blinded review we drew a pilot of {(charts.stratum < 0).sum()} cases and controls, and "
-            f"{(charts.stratum >= 0).sum():,} undiagnosed people in {charts.stratum.max() + 1} strata of score. Each "
+            f"For blinded review we drew a pilot of cases and controls, and a sample of the "
+            f"undiagnosed in {charts.stratum.max() + 1} strata of score. Each "
             "chart is weighted by the inverse of its chance of being drawn, and intervals come from beta draws in each "
             "stratum."
         )
@@ -348,25 +370,5 @@ class Ranked:
         return [cohort, model, review]
 
     def _save(self, results: Path) -> None:
-        used = np.flatnonzero(self.final["coef_"])
-        facts = {
-            "condition": asdict(self.people.condition),
-            "days": self.study.window_days - self.study.gap_days,
-            "published": self.study.is_published,
-            "features": [self.features.names[place] for place in used],
-            "intercept": float(self.final["intercept_"]),
-            "topics": self.topics and self.topics.identity,
-        }
-        saved.save_model(results / MODEL, KIND, FORMAT, facts, {"coefficients": self.final["coef_"][used]}, {})
-        if self.topics:
-            self.topics.save(results / MODEL / "topics", {TABLE: topics_csv(self.topics)})
-
-
-def _meaning(kind: str, thing: str, top_words: list[list[str]]) -> str:
-    if kind == kinds.TOPIC:
-        return " ".join(top_words[int(thing)][:10])
-    if kind != kinds.DIAGNOSIS or thing.startswith("SNOMED"):
-        return ""
-    system, code = "icd9cm" if thing.startswith("ICD-9") else "icd10cm", thing.split()[-1].replace(".", "")
-    below = catalogue.codes_below(system, code)
-    return catalogue.title(system, code) or (f"such as: {catalogue.title(system, below[-1])}" if below else "")
+        self.ranker.save(results)
+        save_frozen(results, self.ranker.profile, self.baseline)

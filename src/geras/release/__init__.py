@@ -1,0 +1,1 @@
+"""Results that may leave the enclave."""

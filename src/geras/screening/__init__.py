@@ -1,0 +1,1 @@
+"""The monthly list: a frozen study applied to new data."""
