@@ -21,13 +21,14 @@ from geras.cohorts.cohort import with_reach
 from geras.cohorts.tables import own_cohort
 from geras.features.classes import block_of, classes_of, read_drug_classes
 from geras.features.ngrams import ngrams_of
+from geras.features.notes import with_notes
+from geras.features.readings import Readings
 from geras.models.contest import Reading
 from geras.models.learners import LEARNERS
 from geras.models.selection import anova_f, elbow
 from geras.models.shapley import shap_values
 from geras.store.reviews import Reviews
-from geras.studies.detection.detector import load_detector, with_care
-from geras.studies.detection.predictors import Coding, gathered
+from geras.studies.detection.predictors import Coding, gathered, note_reader
 from geras.studies.detection.settings import LEARNER_NAMES
 
 from helpers import error_of, shared, table, write
@@ -130,7 +131,7 @@ def test_drug_classes_from_the_fdas_file(tmp_path):
     ]
 
 
-def test_the_latest_result_before_the_index_date_and_only_affirmed_findings():
+def test_the_latest_result_before_the_index_date_and_only_affirmed_findings(tmp_path):
     events = table("""
         person_id | date       | system | code    | value | unit | low | high
         low       | 2020-01-01 | lab    | albumin | 5.5   | g/dL | 3.5 | 5
@@ -148,8 +149,10 @@ def test_the_latest_result_before_the_index_date_and_only_affirmed_findings():
     """)
     people = pd.DataFrame({"person_id": ["high", "litres", "low", "untested"], "birth_date": "1940-01-01", "sex": "F"})
     records = with_reach(geras.load(events=events, people=people, notes=notes), date(2015, 1, 1), date(2021, 1, 1))
-    cohort, notes = with_care(own_cohort(people.assign(index_date="2020-06-30"), records, None), 365)
-    found = gathered(cohort, cohort.frame(), notes, Coding(365, {}, ["walker"], False), 1, 1)
+    cohort, notes = with_notes(own_cohort(people.assign(index_date="2020-06-30"), records, None), 365)
+    coding = Coding(365, {}, ["walker"], False)
+    said = Readings(note_reader(coding, ["a walker", "walker wife"]), tmp_path, 1).of(notes)
+    found = gathered(cohort, cohort.frame(), said, coding)
     expected = {
         "level: albumin": [1, -1, -1, 0],
         "value: albumin": [5.2, 4.1, 3.0, 4.1],
@@ -201,10 +204,9 @@ def test_the_saved_model_finds_a_planted_word_in_new_people(tmp_path, approach, 
     found = geras.run(clinic(0, signal=0.8), tmp_path, approaches=[approach], learners=[learner], sentences="geriatric")
     assert found["auc"] == pytest.approx(roc_auc_score(found.scores.label, found.scores.score)) and found["auc"] > 0.85
     new = clinic(1, signal=0.8)
-    records = with_reach(geras.load(new["data"]), None, None)
-    cohort = own_cohort(new["labels"].rename(columns={"date": "index_date"}), records, None)
-    chances = load_detector(tmp_path / "model").chances(cohort)
-    assert roc_auc_score(new["labels"].label[cohort.frame().person_id], chances) > 0.85
+    listed = geras.screen(tmp_path, new["data"], as_of="2020-06-29", threshold=0)
+    assert len(listed) == 240 and roc_auc_score(new["labels"].label[listed.person_id], listed.score) > 0.85
+    assert "Came with a rollator" in listed.evidence[0] and not listed.evidence.str.contains("No rollator").any()
 
     first, last = ((tmp_path / "people" / f"{rank}.html").read_text("utf-8") for rank in (1, 240))
     assert "Came with a rollator &lt;b&gt;today" in first and "No rollator" not in last

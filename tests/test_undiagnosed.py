@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 import geras
 from geras.cohorts.cohort import Cohort, everyone, with_reach
 from geras.cohorts.matching import matched
-from geras.features.notes import in_any_note, with_notes
+from geras.features.notes import NoteReader, in_any_note, with_notes
 from geras.models.screened import associations
 from geras.simulate.reviewers import review_charts
 from geras.store.reviews import Reviews
@@ -120,7 +120,9 @@ def test_notes_are_read_in_steps_that_resume(tmp_path, monkeypatch):
     expected = pd.crosstab(notes.person_id, notes.word).reindex(rows.person_id, fill_value=0) > 0
     for threads in (2, 1):
         read.clear()
-        found = in_any_note(window, rows.index, list("abcdefghi"), words, "key", threads, steps := Steps(tmp_path))
+        found = in_any_note(
+            window, rows.index, NoteReader(list("abcdefghi"), words, "key"), threads, steps := Steps(tmp_path)
+        )
         assert (found.matrix.toarray() == expected.to_numpy()).all()
         max(tmp_path.iterdir()).unlink()
     assert len(steps.reused) == 4 and len(steps.done) == 1 and len(read) < 3000

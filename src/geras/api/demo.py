@@ -8,6 +8,7 @@ from geras import progress
 from geras.api.reading import FilePath, plain_errors
 from geras.errors import GerasError
 from geras.simulate.health_system import simulate_health_system
+from geras.store.study_folder import REPORT
 
 PEOPLE = 4000
 _SIMULATED = "simulated patients"
@@ -47,7 +48,7 @@ STUDIES = {
 
 
 def demo(folder: FilePath = "geras-demo", threads: int | None = None) -> str:
-    """Simulate a health system and run every study on it. Returns the summary, with the paths of the reports.
+    """Simulate a health system, run every study on it, screen and export. Returns the summary, with the pages' paths.
 
     Each study's file is left in the folder, to change and run again.
     """
@@ -68,6 +69,8 @@ def demo(folder: FilePath = "geras-demo", threads: int | None = None) -> str:
         for path, text in files.items():
             path.write_bytes(text.encode())
 
+    from geras.api.export import export
+    from geras.api.screening import screen
     from geras.api.studies import run
     from geras.simulate.reviewers import review_charts
 
@@ -75,5 +78,10 @@ def demo(folder: FilePath = "geras-demo", threads: int | None = None) -> str:
     review_charts(home / "undiagnosed", home / "simulated" / "truth.csv")
     found["undiagnosed"] = run(home / "undiagnosed.toml", home / "undiagnosed", threads=threads)
     lines = [f"{name}: {results.summary.partition(chr(10))[0]}\n" for name, results in found.items()]
-    lines.append(f"{_REMARK} Open:")
-    return "\n".join([*lines, *(str(results.report) for results in found.values())])
+    listed = screen(
+        home / "undiagnosed", home / "simulated" / "data", home / "list.csv", top=50, sample=10, threads=threads
+    )
+    export(home / "undiagnosed", home / "export")
+    lines.append(f"screen: {listed.attrs['summary'].partition(chr(10))[0]}\n")
+    pages = [*(results.report for results in found.values()), home / "list.html", home / "export" / REPORT]
+    return "\n".join([*lines, f"{_REMARK} Open:", *map(str, pages)])

@@ -132,8 +132,9 @@ class Cohort:
         return [name.removeprefix(COVARIATE) for name in columns if name.startswith(COVARIATE)]
 
     def earlier(self, days: int) -> "Cohort":
-        """The same rows, with their index dates moved back."""
-        moved = f"SELECT * REPLACE (index_date - {days} AS index_date) FROM {self.relation}"
+        """The same rows, with their index dates moved back, and their exact ages."""
+        then = f"index_date - {days} AS index_date, exact_age - {days} / 365.25 AS exact_age"
+        moved = f"SELECT * REPLACE ({then}) FROM {self.relation}"
         return replace(self, relation=self.records.engine.view(moved))
 
     def before_index(self, relation: str, days: int) -> str:

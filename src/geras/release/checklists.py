@@ -11,7 +11,7 @@ from geras.settings import read_toml
 
 def checklists(tables: Sequence[Table]) -> Section:
     places = {table.name: f"Table {number}" for number, table in enumerate(tables, 1)}
-    places |= {name: name for name in ("Methods", "Settings")}
+    places |= {"Methods": "Methods", "Settings": "How this was run"}
     lines = []
     for guideline, items in read_toml(Path(__file__).with_suffix(".toml")).items():
         heading = f"{guideline} ({items.pop('citation')})"

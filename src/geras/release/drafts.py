@@ -25,7 +25,7 @@ class Draft:
     folded: bool = False
     figures: Callable[[pd.DataFrame], Sequence[Figure]] = lambda frame: ()
 
-    def parts(self, ledger: Ledger) -> list[Table | Figure]:
+    def parts(self, ledger: Ledger) -> list[str | Table | Figure]:
         """Only what is shown, to no more decimals than it is shown with."""
         styles = dict.fromkeys(filter(None, [self.group]), "")
         for column, _, style in (how.partition(":") for how in self.shown.values()):
@@ -34,6 +34,8 @@ class Draft:
         cells = [[_settled(row.get(column), style, ledger) for column, style in styles.items()] for row in self.rows]
         frame = pd.DataFrame(cells, columns=list(styles), dtype=object)
         numbers = frame.assign(**{c: pd.to_numeric(frame[c], errors="coerce") for c, style in styles.items() if style})
+        if (frame == HIDDEN).any(axis=None) and numbers.select_dtypes("number").isna().all(axis=None):
+            return [f"{self.title}: withheld, since every figure rests on too few people."]
         table = Table(self.name, self.title, frame, self.shown, self.note, self.group, self.folded)
         return [*self.figures(numbers), table]
 

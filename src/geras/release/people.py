@@ -80,7 +80,7 @@ def traits(piece: Traits, ledger: Ledger) -> Iterator[Draft]:
             continue
         levels = _levels(trait, values, people, ledger)
         cells = ledger.cross(people, group, levels)
-        for level in ["yes"] * levels.eq("yes").any() if values.dtype == bool else levels.sort_values().unique():
+        for level in ["yes"] * bool(values.any()) if values.dtype == bool else levels.sort_values().unique():
             labels = ("Commonest diagnoses", capital(trait)) if values.dtype == bool else (capital(trait), level)
             rows.append(dict(zip(("characteristic", "level"), labels, strict=True)))
             for name, key in keys.items():

@@ -17,6 +17,7 @@ from geras.report import exportable as kinds
 from geras.report.exportable import Exportable
 from geras.report.findings import Report, Section, Table, interval, styled
 
+_DAY = re.compile(r"\b(on )?(\d{4})-(0[1-9]|1[0-2])-\d\d\b")
 _DRAFTERS: Mapping[type, Callable[[Any, Ledger], Iterator[Draft]]] = {
     kinds.Flow: people.flow,
     kinds.Traits: people.traits,
@@ -74,7 +75,7 @@ def _rules(floor: int) -> list[str]:
 
 def _months(text: str) -> str:
     """The first or last day of the data is someone's own."""
-    return re.sub(r"\b(\d{4})-(0[1-9]|1[0-2])-\d\d\b", lambda day: f"{month_name[int(day[2])]} {day[1]}", text)
+    return _DAY.sub(lambda day: f"{'in ' * bool(day[1])}{month_name[int(day[3])]} {day[2]}", text)
 
 
 def _in_months(draft: Draft) -> Draft:

@@ -58,7 +58,8 @@ def of_results(listed: pd.DataFrame, results: "pd.Series[bool]", whose: str) -> 
         both = pd.concat([below, above])
         sizes = np.array([round(sampled.stands_for.sum()), len(selected)]) * _WITHOUT_END
         has_it, scores = both.person_id.map(results).to_numpy(bool), both.score.to_numpy(float)
-        review = Reviewed(sizes, (both.status == SELECTED).to_numpy(int), has_it, scores)
+        # A small sample often has no case at all, and a uniform prior keeps the interval wide enough then.
+        review = Reviewed(sizes, (both.status == SELECTED).to_numpy(int), has_it, scores, prior=1)
         found |= _share("below", below.person_id.map(results)) | attempt("prevalence", review.prevalence)
         found |= attempt("sensitivity", review.sensitivity, 1) | attempt("specificity", review.specificity, 1)
         if pd.notna(found["sensitivity"]):

@@ -97,7 +97,7 @@ class Screening:
         if self.choices.previous is None:
             return None
         columns = {"status": keyed.word, "score": keyed.number(), "stands_for": keyed.number(1)}
-        table = self._table(self.choices.previous, "last month's people", columns)
+        table = self._table(self.choices.previous, "previous", columns)
         among(table, replace(self.records, remarks=[]))
         unstated = {"status": literal(SELECTED), "score": "0.0", "stands_for": "1.0"}
         filled = "".join(f", {value} AS {name}" for name, value in unstated.items() if name not in table.columns)
@@ -122,9 +122,9 @@ class Screening:
         choices, records = self.choices, self.records
         rules = {}
         if choices.only is not None:
-            table = self._table(choices.only, "people to screen", {})
+            table = self._table(choices.only, "screen-only", {})
             rules[f"not in {table.name}"] = f"NOT {among(table, records)}"
-        for table in (self._table(given, "people to leave out", {}) for given in choices.leave_out):
+        for table in (self._table(given, "leave-out", {}) for given in choices.leave_out):
             reason = f"listed in {table.name}"
             rules[reason] = " OR ".join(filter(None, [rules.get(reason), among(table, records)]))
         return rules | ({f"assessed, by {assessed.name}": among(assessed, records)} if assessed else {})

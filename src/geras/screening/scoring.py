@@ -14,7 +14,7 @@ from geras.features.readings import Said
 from geras.studies.frozen import Frozen, Scored
 
 REASONS = 5
-_TRIED, _BARE_WORDS = 12, 2
+_TRIED = 12
 
 
 @dataclass(frozen=True)
@@ -58,18 +58,19 @@ class Scoring:
         vagueness = is_bare * 2 + rows.name.map({name: bool(cue.phrases) for name, cue in cues.items()}).isin([True])
         repeats = rows.loc[vagueness.sort_values(kind="stable").index].duplicated(["row", "evidence"])
         kept = ~repeats.sort_index() | (rows.evidence == "")
-        kept &= ~is_bare | ((is_bare & kept).groupby(rows.row).cumsum() <= _BARE_WORDS)
+        # A word alone says little, so it is shown only where it is among the main reasons.
+        kept &= ~is_bare | (2 * rows.push >= rows.groupby("row").push.transform("max"))
         rows = rows[kept].groupby("row").head(REASONS)
         return rows.assign(what=rows.name.map({name: self.frozen.heading(name) for name in rows.name.unique()}))
 
 
 def _strongest(scored: Scored) -> pd.DataFrame:
-    """`row` and `name`, in the order of how far each feature raises that row's score."""
+    """`row`, `name` and `push`, in the order of how far each feature raises that row's score."""
     pushes = sparse.csr_array(scored.pushes(np.arange(len(scored.scores))))
     pushes = pushes.multiply(pushes > 0).tocoo()
     order = np.lexsort((pushes.col, -pushes.data.round(8), pushes.row))
     order = order[pushes.data[order] > 0]
     row, column = pushes.row[order], pushes.col[order]
     first = np.arange(len(row)) - np.searchsorted(row, row) < _TRIED
-    names = pd.Index(scored.held.names, dtype=str)
-    return pd.DataFrame({"row": scored.held.rows.to_numpy(int)[row[first]], "name": names.take(column[first])})
+    rows, names = scored.held.rows.to_numpy(int)[row[first]], pd.Index(scored.held.names, dtype=str)[column[first]]
+    return pd.DataFrame({"row": rows, "name": names, "push": pushes.data[order][first]})

@@ -43,7 +43,7 @@ def capacities(choices: Choices, records: Records, sites: "pd.Series[str]") -> "
             f"{table.name} lacks {counted(lacking, 'site')} of the data. Add each, with a capacity of 0 for none; a "
             "blank site is for the people who have none."
         )
-    return site_key(sites).map(capacity)
+    return site_key(sites).map(capacity).astype(float)
 
 
 def site_key(sites: "pd.Series[str]") -> "pd.Series[str]":

@@ -28,6 +28,7 @@ class Reviewed:
     has_it: NDArray[np.bool_]
     score: Floats
     seed: int = 0
+    prior: float = _PRIOR
 
     def __post_init__(self) -> None:
         if ((self._charts == 0) & (self.sizes > 0)).any():
@@ -49,7 +50,7 @@ class Reviewed:
         A bootstrap would give no variance to a stratum whose charts were all negative. Beta draws do.
         """
         random, found = np.random.default_rng(self.seed), np.bincount(self.stratum, self.has_it, len(self.sizes))
-        rates = random.beta(found + _PRIOR, self._charts - found + _PRIOR, (DRAWS, len(self.sizes)))
+        rates = random.beta(found + self.prior, self._charts - found + self.prior, (DRAWS, len(self.sizes)))
         drawn = found + random.binomial(self.sizes - self._charts, rates)
         return np.vstack([found * self.sizes / np.maximum(self._charts, 1), drawn])
 

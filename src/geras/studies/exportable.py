@@ -16,6 +16,7 @@ from geras.studies.evaluation import Evaluation
 from geras.studies.study import AnyStudy
 
 IS_CASE = {BASIS: ["is_case"]}
+_CODES_IN_A_ROW = 500  # A spreadsheet's cell holds only so many.
 
 
 def cautions(study: AnyStudy) -> list[str]:
@@ -76,11 +77,12 @@ def validation(elsewhere: Table) -> Estimates:
 
 def codes(lists: Mapping[str, CodeLists], title: str, holders: Mapping[str, int] | None = None) -> Estimates:
     rows = [
-        {"list": name, "system": TITLES[system], "codes": " ".join(patterns)}
+        {"list": name, "system": TITLES[system], "codes": " ".join(patterns[first : first + _CODES_IN_A_ROW])}
         | ({HOLDERS: holders[name]} if holders else {})
         for name, by_system in lists.items()
         for system, patterns in by_system.items()
         if patterns and not (system == "icd10" and patterns == by_system.get("icd10cm"))
+        for first in range(0, len(patterns), _CODES_IN_A_ROW)
     ]
     note = "Codes have no dots. A star stands for any ending, and a hyphen for a range."
     return Estimates("codes", title, rows, {"System": "system", "Codes": "codes"}, note, "list", folded=True)

@@ -110,7 +110,9 @@ def _review(review: Review) -> list[Piece]:
         people[f"above {place}"] = charts.score >= line["from_score"]
         way = next(way for way, words in WAYS.items() if words == line["way"])
         rounded = {name: round(value, 2) for name, value in line.items() if isinstance(value, float)}
-        thresholds.append(rounded | {"way": line["way"], BASIS: [way, f"above {place}"]})
+        thresholds.append(
+            rounded | {"way": line["way"], "rule": f"From {line['from_score']:.2f}", BASIS: [way, f"above {place}"]}
+        )
     measures = {"Sensitivity": "sensitivity:percent", "Specificity": "specificity:percent", "PPV": "ppv:percent"}
     in_sample = review.answers[review.answers.key.isin(charts.key)]
     return [
@@ -127,7 +129,7 @@ def _review(review: Review) -> list[Piece]:
             "detection_thresholds",
             "Accuracy against the charts",
             thresholds,
-            {"Flag from": "from_score:2", **measures},
+            {"": "rule", **measures},
             group="way",
             counts=("ppv",),
             people=people,
