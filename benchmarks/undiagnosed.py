@@ -52,7 +52,8 @@ def make_data(folder, documents, people, cases, notes, events, note_days=DAYS, d
             if(n % 8 = 0, 'female', 'male') AS sex FROM range({people}) t(n)) TO '{folder}/people.parquet';
         COPY (SELECT n % {people} AS person_id, some_day(n) AS date, 'icd10cm' AS system, code FROM range({events}) t(n)
             JOIN codes ON index = draw(n, 'code', 1 + draw(n % {people} * 20 + n % 19, 'own', {len(codes)}))
-            UNION ALL SELECT n, DATE '2023-12-31' - draw(n, 'day', 150), 'icd10cm', 'G309' FROM range({cases * diagnosed}) t(n)
+            UNION ALL SELECT n, DATE '2023-12-31' - draw(n, 'day', 150), 'icd10cm', 'G309'
+            FROM range({cases * diagnosed}) t(n)
         ) TO '{folder}/events.parquet';
         COPY (SELECT n AS note_id, n % {people} AS person_id, DATE '2023-12-31' - draw(n, 'day', {note_days}) AS date,
             'type ' || draw(n, 0, 90) AS type,

@@ -66,11 +66,12 @@ def screen(
     with plain_errors(), threadpool_limits(1, "blas"), ExitStack() as stack:
         kind, frozen, baseline = thawed(Path(study))
         target = None if output is None else outputs.checked_target(output, outputs.TABLE_FORMATS)
-        work = Path(stack.enter_context(outputs.work_folder(target) if target else TemporaryDirectory(prefix="geras-")))
+        private: Any = outputs.work_folder(target) if target else TemporaryDirectory(prefix="geras-")
+        work = Path(stack.enter_context(private))
         needs = replace(kind().needs.plus("type", drugs_and_tests=True), own_columns=True)
         needs = needs if frozen.reader else replace(needs, tables=needs.tables - {"notes"})
         records = stack.enter_context(opened(data, needs, work, options))
-        readings = frozen.reader and Readings(frozen.reader, work, threads)
+        readings = Readings(frozen.reader, work, threads) if frozen.reader else None
         for earlier in (choices.previous, target):
             if readings and isinstance(earlier, str | os.PathLike) and (saved := _beside(Path(earlier))[2]).is_file():
                 readings.take_up(saved, records.engine)
@@ -111,4 +112,5 @@ def _choices(options: ScreenOptions) -> Choices:
         given["leave_out"] = [given["leave_out"]]
     if isinstance(carry := given.get("carry"), str):
         given["carry"] = [name for name in carry.split(",") if name.strip().lower() not in ("", "none")]
-    return Choices(**given | {"as_of": as_of})
+    given["as_of"] = as_of
+    return Choices(**given)

@@ -35,7 +35,7 @@ class Ledger:
         self._hidden: set[Count] = set()
 
     def is_small(self, people: "pd.Series[int]") -> bool:
-        return 0 < people.nunique() < self.floor
+        return 0 < int(people.nunique()) < self.floor
 
     def count(self, people: "pd.Series[int]") -> Count:
         units = people.to_numpy(int)

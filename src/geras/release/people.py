@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -116,7 +115,7 @@ def spread(piece: Spread, ledger: Ledger) -> Iterator[Draft]:
         candidates, lambda e: len(e) < _MOST_BARS and has_no_small_cell(ledger, people, group, np.digitize(number, e))
     )
     cells, rows = ledger.cross(people, group, np.digitize(number, edges)), []
-    for band, (first, beyond) in enumerate(pairwise([0, *edges, None])):
+    for band, (first, beyond) in enumerate(zip([0, *edges], [*edges, None], strict=True)):
         words = (
             f"{first} or more"
             if beyond is None

@@ -33,7 +33,7 @@ def to_hide(counts: Sequence[Count], sums: Collection[Sum], worth: Mapping[Count
     others = _Others(len(counts), sums, np.maximum(costs, _FREE))
     is_hidden, is_lifted, is_moved = is_small.copy(), ~is_small, ~is_small
     rises = np.where(people > 0, np.inf, 0)
-    for small in np.flatnonzero(is_small):
+    for small in np.flatnonzero(is_small).tolist():
         # First, numbers by which it is not small at all.
         if not is_lifted[small]:
             change = others.cheapest(np.minimum(0, 1 - people), rises, small, floor - people[small], is_hidden)

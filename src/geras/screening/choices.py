@@ -32,7 +32,7 @@ class Choices:
     date_format: str | None = None
 
     def __post_init__(self) -> None:
-        numbers = {"top": (self.top, 1), "sample": (self.sample, 0), "seed": (self.seed, 0)}
+        numbers: dict[str, tuple[Any, int]] = {"top": (self.top, 1), "sample": (self.sample, 0), "seed": (self.seed, 0)}
         numbers |= {"per-site": (self.per_site, 1)} if isinstance(self.per_site, Real) else {}
         for name, (value, least) in numbers.items():
             if value is not None and not (isinstance(value, Integral) and least <= value <= 10**12):

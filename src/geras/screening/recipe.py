@@ -64,7 +64,7 @@ class Screening:
             listed = cohort.only(f'"row" IN (SELECT "row" FROM {chosen})')
             reasons = scoring.reasons(listed)
             rows = rows.join(listed.scored(find_definitions(INSTRUMENTS)).frame().drop(columns=rows, errors="ignore"))
-        last_list = previous and records.engine.pandas(f"SELECT * FROM {previous.relation}")
+        last_list = records.engine.pandas(f"SELECT * FROM {previous.relation}") if previous else None
         if last_list is not None:
             rows["new"] = ~rows.person_id.isin(last_list.person_id)
 

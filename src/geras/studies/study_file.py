@@ -145,7 +145,7 @@ def _as_toml(value: Any) -> str:
 
 def impersonal(kind: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Of what `recorded` gave, the numbers and the choices among our own words."""
-    kept = {}
+    kept: dict[str, Any] = {}
     for declared, rule in _declared(kind):
         value = settings.get(declared.name)
         if is_dataclass(rule.kind):

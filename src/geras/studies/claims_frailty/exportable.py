@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def of_derived(found: "Derived") -> Exportable:
     study, judged, rows = found.study, found.evaluation, found.evaluation.rows
-    sections = {
+    sections: dict[str, list[Piece]] = {
         "Cohort": shared.cohort(found.cohort, rows, {"Frail": rows.label, "Not frail": ~rows.label}, found.described()),
         "The index": _index(found),
         "Discrimination": shared.discrimination(judged, found.elsewhere, "AUC of the index"),
@@ -34,7 +34,8 @@ def _index(found: "Derived") -> list[Piece]:
     names = [name for name in weights.index if name not in TERMS]
     held = pd.DataFrame(found.features.only(names).matrix.toarray() > 0, rows.index, names)
     holders = held.groupby(rows.person_id).any().sum()
-    lines = [{"variable": "Intercept", "coefficient": float(found.final["intercept_"])}] + [
+    intercept = float(found.final["intercept_"])
+    lines = [{"variable": "Intercept", "coefficient": intercept}] + [
         {"variable": capital(candidates.label(name)), "coefficient": weight}
         | ({"present": held[name].mean(), HOLDERS: holders[name], BASIS: [name]} if name in names else {})
         for name, weight in weights.items()
@@ -43,7 +44,7 @@ def _index(found: "Derived") -> list[Piece]:
     note = "The coefficients are shrunk and selected, so they have no intervals, and are not effects."
     people = held.assign(person_id=rows.person_id)
     lists = {candidates.label(name): code_lists(Section(candidates.conditions[name], name)) for name in names}
-    text = candidates.index(lines[0]["coefficient"], weights.to_dict(), "the authors' cohort", found.systems)
+    text = candidates.index(intercept, weights.to_dict(), "the authors' cohort", found.systems)
     return [
         Estimates("coefficients", "Variables of the index", lines, shown, note, counts=("present",), people=people),
         shared.codes(lists, "The codes of each variable", {candidates.label(n): holders[n] for n in names}),

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from geras.report.exportable import HOLDERS, IS_WORD, Estimates, Exportable
+from geras.report.exportable import HOLDERS, IS_WORD, Estimates, Exportable, Piece
 from geras.studies import exportable as shared
 from geras.studies.detection import predictors as kinds
 from geras.studies.detection.predictors import in_words, kind_of
@@ -19,7 +19,7 @@ def exportable(found: "Detected") -> Exportable:
     people = judged.rows[["person_id"]].assign(is_case=judged.labelled.is_case)
     title, shown = "AUC of each learner in each approach", {"": "approach", "AUC": "auc:3"}
     terms = [{"term": term} for term in found.detector.coding.terms]
-    sections = {
+    sections: dict[str, list[Piece]] = {
         "Cohort": shared.cohort(found.cohort, rows, {"Cases": rows.label, "Controls": ~rows.label}, found.described()),
         "Discrimination": [
             *shared.discrimination(judged, found.elsewhere, "AUC of the whole procedure"),

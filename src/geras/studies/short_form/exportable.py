@@ -33,7 +33,7 @@ def exportable(found: "Shortened", used: Evaluation) -> Exportable:
         ),
         shared.predictions(used, study.thresholds),
     ]
-    sections = {
+    sections: dict[str, list[Piece]] = {
         "The form": [
             Estimates(
                 "items",

@@ -48,10 +48,10 @@ class Ranker(Frozen):
         return super().with_enough(with_enough_visits(cohort, visits, self.profile.window_days, least, has_notes))
 
     def scored(self, cohort: Cohort, said: Said | None) -> Scored:
-        days = self.profile.feature_days
-        found = self.predictors.of_records(cohort, days, said and said.notes)
+        days, notes = self.profile.feature_days, said.notes if said else None
+        found = self.predictors.of_records(cohort, days, notes)
         found = found.beside(said.present(cohort, found.rows)) if said else found
-        return self.of(found, partial(self.predictors.latest_records, cohort, days, said and said.notes))
+        return self.of(found, partial(self.predictors.latest_records, cohort, days, notes))
 
     def of(self, found: Features, records: Callable[[], pd.DataFrame] | None = None) -> Scored:
         scores = expit(found.only(self.names).matrix @ self.coefficients + self.intercept)
