@@ -35,7 +35,7 @@ class Choices:
         numbers: dict[str, tuple[Any, int]] = {"top": (self.top, 1), "sample": (self.sample, 0), "seed": (self.seed, 0)}
         numbers |= {"per-site": (self.per_site, 1)} if isinstance(self.per_site, Real) else {}
         for name, (value, least) in numbers.items():
-            if value is not None and not (isinstance(value, Integral) and least <= value <= 10**12):
+            if value is not None and not (isinstance(value, Integral) and least <= int(value) <= 10**12):
                 raise GerasError(f"--{name} must be a whole number, from {least}.")
         if self.threshold is not None and not (isinstance(self.threshold, Real) and math.isfinite(self.threshold)):
             raise GerasError("--threshold must be a number.")
