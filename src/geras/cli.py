@@ -110,7 +110,7 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
-        added.add_argument("data", metavar="DATA", help="a file, a folder or a source.toml")
+        added.add_argument("data", metavar="DATA", help="a file, a folder, a zip, a source.toml or a database URL")
         return added
 
     demo = commands.add_parser("demo", help="simulate a health system, and run every study on it")

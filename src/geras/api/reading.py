@@ -37,8 +37,8 @@ def load(
 ) -> Records:
     """Read and check a source once, to use it many times.
 
-    `data` is a file, a folder, a source.toml, a pandas, Polars or Arrow table, or a dict of the four tables.
-    The tables can also be given by name, each as a path or a table.
+    `data` is a file, a folder, a zip, a source.toml, a database URL, a pandas, Polars or Arrow table, or a dict of
+    the four tables. The tables can also be given by name, each as a path or a table.
     """
     refuse_unknown(options, ReadOptions)
     named = {"people": people, "events": events, "notes": notes, "coverage": coverage}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -20,6 +21,7 @@ from geras.instruments.definition import (
 from geras.instruments.scorer import Scorer, Scores
 from geras.records.engine import Engine
 from geras.records.sql import literal
+from geras.records.systems import CLAIM_CODES
 from geras.records.tables import Records
 from geras.records.windows import IndexDates, beside_events
 from geras.report import text
@@ -193,7 +195,9 @@ def _prepared(
     kim_tables = options.get("kim_tables")
     if kim_tables and "kim" not in [definition.name for definition in definitions]:
         raise GerasError("The authors' Kim tables are given, but kim is not among the instruments.")
-    with opened(data, Needs.of_scores(fields.union(*(d.fields for d in definitions))), work, options) as records:
+    # A comparison tries other windows, so it needs every day.
+    day = as_of if isinstance(as_of, date) and options.get("compare") is None else None
+    with opened(data, _needs(definitions, fields, day), work, options) as records:
         if "events" not in records.relations:
             raise GerasError(
                 "The data hold no diagnoses or procedures. `geras check` shows what was recognised.\nFor answers or "
@@ -206,3 +210,13 @@ def _prepared(
                 with_authors_tables(d, Path(kim_tables), records) if d.name == "kim" else d for d in definitions
             ]
         yield records, definitions, read_index_dates(records, as_of, given_dates, options.get("date_format"))
+
+
+def _needs(definitions: Sequence[Definition], fields: set[str], day: date | None) -> Needs:
+    systems = {system for d in definitions for condition in d.conditions for system in condition.codes}
+    needs = Needs.of_scores(fields.union(*(d.fields for d in definitions)))
+    needs = needs.plus(drugs_and_tests=bool(systems - {*CLAIM_CODES, "snomed"}))
+    if not day:
+        return needs
+    longest = max(d.window.days + d.window.lag for d in definitions)
+    return replace(needs, days=(date.fromordinal(max(2, day.toordinal() - longest + 1)), min(day, date(9000, 1, 1))))

@@ -146,13 +146,14 @@ def _fingerprints(study: Study, records: Records) -> dict[str, Any]:
     with engine.step("Taking the inputs' fingerprints"):
         inputs = [file_fingerprint(path) for path in dict.fromkeys(records.paths) if path not in records.unneeded]
         tables = {}
-        if not isinstance(study.data, Path):
+        if not (isinstance(study.data, Path) and records.is_all_in_paths):
             for name, relation in records.relations.items():
                 rows, total = engine.rows(
                     f"SELECT count(*), sum(hash(t)) FROM (SELECT COLUMNS('^[^_]') FROM {relation}) t"
                 )[0]
                 tables[name] = {"rows": rows, "hash": f"{total or 0:x}"}
-    return {"inputs": inputs, "tables_given_in_python": tables}
+    is_given = records.is_all_in_paths
+    return {"inputs": inputs, "tables_given_in_python" if is_given else "tables_read": tables}
 
 
 def _record(study: AnyStudy, home: Path) -> dict[str, Any]:

@@ -72,13 +72,16 @@ class Status:
         diagnoses = dict.fromkeys((*DIAGNOSES, "snomed"), ("*",))
         if dates.scores_the_dead:
             yield "index_date IS NULL", "no diagnosis"
+        seen_by = self._held if self._readable else records.codes
         if self._facts.has_cover:
             if (span := self._facts.span) and span.is_sure:
                 yield span.misses(definition.window, "index_date"), _OUTSIDE
             unobserved = negated(is_covered(definition.window, "index_date"))
+            if records.cover_is_inferred:
+                unobserved = all_of([unobserved, negated(self._any(seen_by, settings=None))])
             why = "not covered for the window" + (f" ({records.cover_means})" if records.cover_means else "")
         else:
-            unobserved = negated(self._any(self._held if self._readable else records.codes, settings=None))
+            unobserved = negated(self._any(seen_by, settings=None))
             why = "no diagnosis in the window" if self._readable else "no record in the window"
         lost = self._facts.has_set_aside([] if self._facts.has_cover else [diagnoses], definition.window, None)
         yield all_of([unobserved, lost]), f"{why}, but a row was set aside"
@@ -112,6 +115,8 @@ class Status:
             yield span.ends_inside("index_date"), "the data end inside the window"
         elif span and self._facts.has_cover:
             yield span.misses(definition.window, "index_date"), _OUTSIDE
+        if self._facts.has_cover and records.cover_is_inferred:
+            yield negated(is_covered(definition.window, "index_date")), "observed for only part of the window"
         if self._readable and not self._held:
             yield "TRUE", "no diagnoses in the data"
         for expected in definition.expects:

@@ -49,6 +49,7 @@ COLUMNS = {
 SET_ASIDE_COLUMNS = {"date": "DATE", "system": "VARCHAR", "code": "VARCHAR", "setting": "VARCHAR"}
 # In `Records.set_aside`, the system and code of a row that could have held any diagnosis.
 UNREADABLE = "?"
+REAL_YEARS = range(1901, 3000)  # Databases write their first or last day where there is none.
 
 
 @dataclass(frozen=True)
@@ -89,9 +90,11 @@ class Records:
     dated: bool = True
     dates_shifted: bool = False  # Per person, so that no one day suits everyone.
     cover_means: str = ""
+    cover_is_inferred: bool = False  # From each person's own visits, so that it begins with their first.
     reach: tuple[date, date] | None = None  # The first and last day of complete records, where a study fixes them.
     paths: list[Path] = field(default_factory=list)
     unneeded: set[Path | None] = field(default_factory=set)  # Those of the paths whose rows this job did not read.
+    is_all_in_paths: bool = True  # Not so for a database, or for files whose names are not to be recorded.
     copies: list[Path] = field(default_factory=list)  # Converted from slow formats.
     read: list[FileRead] = field(default_factory=list)
     not_read: dict[str, str] = field(default_factory=dict)  # File, and why.

@@ -1,23 +1,23 @@
 """Builds the four tables from mapped source tables. Every layout goes through here."""
 
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import date
 
 from geras.errors import GerasError
 from geras.records.sql import all_of, any_of, first_that_holds, is_in, literal, quoted
 from geras.records.systems import CLAIM_CODES
-from geras.records.tables import COLUMNS, SET_ASIDE_COLUMNS, UNREADABLE, FileRead, Problem, Records
+from geras.records.tables import COLUMNS, REAL_YEARS, SET_ASIDE_COLUMNS, UNREADABLE, FileRead, Problem, Records
 from geras.sources.cleaning import Cleaning, Fault, Outcome
 from geras.sources.codes import clean_codes, fold, stored_as_numbers
-from geras.sources.files.file import blaming
+from geras.sources.files.file import File, RemoteTable, Some, blaming
 from geras.sources.files.reader import Reader
 from geras.sources.files.table import Table
 from geras.sources.mapping import Mapping, Needs
 from geras.sources.people import one_row_each
 from geras.sources.pieces import Piece, check_that_ids_meet, common_id_type, refuse_repeated_notes, united
 from geras.sources.values import read_coded, read_days, read_identifier, read_number, read_required_days
-
-_REAL_YEARS = range(1901, 3000)  # Databases write their first or last day where there is none.
 
 
 class Assembly:
@@ -29,7 +29,10 @@ class Assembly:
         self.date_format = date_format
         self.wants_drugs_and_tests = needs is None or needs.drugs_and_tests
         self.wants_own_columns = needs is None or needs.own_columns
+        self.wants_everything = needs is None
+        self.days = needs.days if needs else None
         self._needs = needs
+        self._listed: set[str] = set()
         self._pieces: dict[str, list[Piece]] = defaultdict(list)
         self._dated: dict[bool, str] = {}  # An events file of each kind.
 
@@ -37,23 +40,70 @@ class Assembly:
         """Events come before people, whose `age` is read only if the events have no dates."""
         if not self.wants(kind):
             return
-        columns = {field: column for field, column in mapping.columns.items() if self._is_read(field)}
+        columns = {field: column for field, column in mapping.columns.items() if self.is_read(field)}
         mapping = replace(mapping, columns=columns, date_format=mapping.date_format or self.date_format)
         with self.engine.step(f"Checking {table.name}"), blaming(table.name):
             table = self.without(table, mapping.leave_out)
-            read = FileRead(table.name, kind, self.engine.count(table.relation))
-            if read not in self.records.read:
-                self.records.read.append(read)
+            if table.name not in self._listed:
+                read = FileRead(table.name, kind, self.engine.count(table.relation))
+                if read not in self.records.read:
+                    self.records.read.append(read)
             if kind == "events":
                 self._add_events(table, mapping)
             else:
                 add = {"people": self._add_people, "coverage": self._add_coverage, "notes": self._add_notes}
                 add[kind](Cleaning(self.reader, table, mapping))
 
+    def list_as(self, role: str, table: Table) -> Table:
+        """Record a table with all its rows, where a layout will add it in parts or only look things up in it."""
+        self._listed.add(table.name)
+        self.records.read.append(FileRead(table.name, role, self.engine.count(table.relation)))
+        return table
+
+    def tables_of_events(
+        self,
+        files: Sequence[File],
+        is_wanted: Callable[[str], object],
+        columns: dict[str, str],
+        since: date | None = None,
+        marks_last_day: bool = True,
+    ) -> list[Table]:
+        """The tables, of which a server gives only the days that are needed, or those `since` an earlier one.
+
+        The rows left behind still say how far the data reach, and whom they name if `columns` has `person_id`.
+        """
+        column = columns.get("date", "")
+        remote = [file for file in files if isinstance(file, RemoteTable) and file.is_dated_by(column)]
+        if not self.days or not remote:
+            return self.reader.tables(files, is_wanted)
+        first, last = self.days
+        some = Some(column, days=(min(since or first, first), last))
+        self.records.remarks.append(f"Only the events that can count from {first} to {last} were fetched.")
+        for file in remote if marks_last_day else ():
+            self.records.days.update(file.days_beyond(some))
+        if person := columns.get("person_id"):
+            for named in self.reader.tables(remote, person.__eq__, Some(person, once_each=True)):
+                self.set_aside(named, {"person_id": person})
+        return self.reader.tables(files, is_wanted, some)
+
+    def set_aside(self, table: Table, columns: dict[str, str], reason: str | None = None) -> None:
+        """Keep the people of rows that are not events. With a reason, each row could have held any diagnosis."""
+        rows, at = self.engine.rows(f"SELECT count(*), min(_at) FROM {table.relation}")[0]
+        if not rows:
+            return
+        cleaning = Cleaning(self.reader, table, Mapping(columns, date_format=self.date_format))
+        known = {"person_id": read_identifier(cleaning)}
+        if reason:
+            self.records.problems.append(Problem(reason, Outcome.SET_ASIDE.value, rows, self.reader.locate(at), True))
+            known["date"] = _unless_placeholder(read_days(cleaning, "date", Outcome.SET_ASIDE).sql)
+            known |= dict.fromkeys(("system", "code"), literal(UNREADABLE))
+        named = cleaning.select(known, f"{known['person_id']} IS NOT NULL")
+        self._add_piece("set_aside", cleaning, self.engine.view(named))
+
     def wants(self, kind: str) -> bool:
         return self._needs is None or kind in self._needs.tables
 
-    def _is_read(self, field: str) -> bool:
+    def is_read(self, field: str) -> bool:
         return self._needs is None or field.replace("_year", "_date") in self._needs.columns
 
     def without(self, table: Table, leave_out: dict[str, str]) -> Table:
@@ -65,6 +115,13 @@ class Assembly:
                 table = table.where(f"NOT coalesce({condition}, FALSE)")
         return table
 
+    def without_marked(self, table: Table, column: str = "skip") -> Table:
+        """The table less the rows that have a reason in this column, under which they are counted."""
+        marked = f"SELECT {column}, count(*), min(_at) FROM {table.relation} WHERE {column} IS NOT NULL"
+        for reason, rows, at in self.engine.rows(f"{marked} GROUP BY 1 ORDER BY 3"):
+            self.records.problems.append(Problem(reason, Outcome.SKIPPED.value, rows, self.reader.locate(at)))
+        return table.where(f"{column} IS NULL")
+
     def _add_events(self, table: Table, mapping: Mapping) -> None:
         numeric_column = stored_as_numbers(table, mapping.codes)
         table, mapping = fold(table, mapping)
@@ -75,7 +132,7 @@ class Assembly:
         if column and (mapping.undated_reason or cleaning.any_row(f"{table.filled(column)} IS NOT NULL")):
             days = read_required_days(cleaning, "date")
             columns["date"] = days.sql
-            if placeholders := [day for day in days.rows if day.year not in _REAL_YEARS]:
+            if placeholders := [day for day in days.rows if day.year not in REAL_YEARS]:
                 columns["date"] = _unless_placeholder(days.sql)
                 fault = Fault(is_in(days.sql, placeholders), column, "a placeholder for a date", limited=False)
                 cleaning.faults.append(fault)
@@ -94,7 +151,7 @@ class Assembly:
         for system, met in codes.met.items():
             self.records.codes.setdefault(system, set()).update(met)
         if days and codes.met and mapping.marks_last_day:
-            self.records.days.update({day: rows for day, rows in days.rows.items() if day.year in _REAL_YEARS})
+            self.records.days.update({day: rows for day, rows in days.rows.items() if day.year in REAL_YEARS})
 
     def _add_people(self, cleaning: Cleaning) -> None:
         mapping = cleaning.mapping
@@ -199,7 +256,7 @@ class Assembly:
 
 
 def _unless_placeholder(day: str) -> str:
-    return f"CASE WHEN year({day}) BETWEEN {_REAL_YEARS[0]} AND {_REAL_YEARS[-1]} THEN {day} END"
+    return f"CASE WHEN year({day}) BETWEEN {REAL_YEARS[0]} AND {REAL_YEARS[-1]} THEN {day} END"
 
 
 def _what_is_known(columns: dict[str, str], is_blank: str) -> dict[str, str]:

@@ -65,10 +65,13 @@ class Cleaning:
             self.stop_for_column(column, f"over {MAX_DISTINCT:,} different values", "Is this the right column?")
         return found
 
-    def look_up(self, keys: dict[str, list[str]], **answers: tuple[str, Sequence[str | int | None]]) -> list[str]:
+    def look_up(self, keys: dict[str, list[Any]], **answers: tuple[str, Sequence[str | int | None]]) -> list[str]:
         """Join answers to the rows by the keys, given as expressions with their values. Returns their SQL."""
         name = self.engine.new_name("_lookup")
-        columns = {f"{name}_{place}": ("VARCHAR", values) for place, values in enumerate(keys.values())}
+        columns = {
+            f"{name}_{place}": ("BIGINT" if values and isinstance(values[0], int) else "VARCHAR", values)
+            for place, values in enumerate(keys.values())
+        }
         table = self.engine.put(columns | {f"{name}_{answer}": values for answer, values in answers.items()})
         matches = " AND ".join(f"{key} = {name}_{place}" for place, key in enumerate(keys))
         self._joins.append(f"LEFT JOIN {table} ON {matches}")

@@ -1,4 +1,4 @@
-"""From DATA, in any form, to records: find the files, recognise their layout, and read them."""
+"""From DATA, in any form, to records: find the files or tables, recognise their layout, and read them."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -10,15 +10,17 @@ from geras.records.engine import Engine
 from geras.records.tables import Records
 from geras.sources import dates
 from geras.sources.assembly import Assembly
+from geras.sources.database_url import DatabaseUrl, as_url
 from geras.sources.files.columnar import Frame
-from geras.sources.files.file import File, Hints
+from geras.sources.files.file import File, Hints, RemoteTable
 from geras.sources.files.reader import Reader, files_below, is_table_file
-from geras.sources.layouts import medicare, mimic, native
+from geras.sources.layouts import fhir, medicare, meds, mimic, native, omop
 from geras.sources.mapping import Needs
 
-_LAYOUTS = (native, medicare, mimic)
+# A list of index dates or earlier scores has `person_id` too, so the native layout yields to these.
+_LAYOUTS = {"Medicare": medicare, "MIMIC": mimic, "OMOP": omop, "MEDS": meds}
 _NOT_DATA = (".html", ".htm", ".md", ".pdf", ".docx", ".toml", ".log", ".crc", ".py", ".r", ".sas", ".do", ".sql")
-_HINTS = Hints(lambda column: any(layout.is_expected(column) for layout in _LAYOUTS))
+_HINTS = Hints(lambda column: any(layout.is_expected(column) for layout in (native, *_LAYOUTS.values())))
 
 
 def read_records(
@@ -27,16 +29,22 @@ def read_records(
     """Without `needs`, everything is read."""
     if date_format:
         dates.check_format(date_format)
-    assembly = Assembly(Reader(engine, cache), needs, date_format)
-    assembly.records.layout = native.TITLE
-    if isinstance(data, Mapping):
-        used = _read_named_tables(data, assembly)
-    elif isinstance(data, str | os.PathLike):
-        used = _read_path(Path(data), assembly)
-    else:
-        used = _recognise([Frame(data, "the table")], assembly)
-    assembly.records.paths += [file.path for file in used if file.path]
-    assembly.records.unneeded = {file.path for file in used} - {file.path for file in assembly.reader.numbered}
+    assembly = Assembly(reader := Reader(engine, cache), needs, date_format)
+    records = assembly.records
+    records.layout = native.TITLE
+    with reader.connections:
+        if isinstance(data, Mapping):
+            used = _read_named_tables(data, assembly)
+        elif url := as_url(data):
+            used = _read_database(url, assembly)
+        elif isinstance(data, str | os.PathLike):
+            used = _read_path(Path(data), assembly)
+        else:
+            used = _recognise([Frame(data, "the table")], assembly)
+    paths, read = ([reader.origin(file.path) for file in files if file.path] for files in (used, reader.numbered))
+    records.paths += dict.fromkeys(paths)
+    records.unneeded = {*paths} - {*read}
+    records.is_all_in_paths &= not any(isinstance(file, RemoteTable) for file in used)
     return assembly.finish()
 
 
@@ -51,32 +59,69 @@ def _read_named_tables(tables: Mapping[str, Any], assembly: Assembly) -> list[Fi
     return used
 
 
-def _read_path(path: Path, assembly: Assembly) -> list[File]:
-    if not path.is_dir():
-        is_described = path.suffix.lower() == ".toml"
-        return (
-            _described(path, assembly)
-            if is_described
-            else _recognise(assembly.reader.open(path, path.name, _HINTS), assembly)
+def _read_database(url: DatabaseUrl, assembly: Assembly) -> list[File]:
+    """A schema holds partitions, views and old copies beside its tables, so only exact names count as ours."""
+    tables: Sequence[File] = assembly.reader.connect(url).tables()
+    if not any(layout.recognises(tables) for layout in _LAYOUTS.values()):
+        tables = [table for table in tables if table.name.lower() in native.TABLES]
+    if not tables:
+        raise GerasError(
+            f"{url} has no table called events or notes, and none of OMOP's.\n"
+            "Name the schema at the end of the URL, as in ?schema=cdm, or map your own tables in a source.toml."
         )
-    found = {
-        file: file.relative_to(path).as_posix() for file in files_below(path) if file.suffix.lower() not in _NOT_DATA
-    }
-    if (path / "source.toml").is_file():
-        used = _described(path / "source.toml", assembly)
-        read = {file.path.resolve() for file in used if file.path}
-        assembly.records.not_read |= {
-            name: "not in source.toml" for file, name in found.items() if file.resolve() not in read
-        }
-        return used
+    used = _recognise(tables, assembly)
+    assembly.records.not_read.clear()  # Unlike a file in the data's folder, another table is no sign of an oversight.
+    return used
+
+
+def _read_path(path: Path, assembly: Assembly) -> list[File]:
+    if path.suffix.lower() == ".toml" and not path.is_dir():
+        return _described(path, assembly)
+    if not path.is_dir():
+        if path.is_file() and (_is_zip(path) or fhir.recognises([path])):
+            return _read_files({path: path.name}, path, assembly)
+        return _recognise(assembly.reader.open(path, path.name, _HINTS), assembly)
+    found = _may_be_data({file: file.relative_to(path).as_posix() for file in files_below(path)})
+    if not (path / "source.toml").is_file():
+        return _read_files(found, path, assembly)
+    used = _described(path / "source.toml", assembly)
+    read = {file.path.resolve() for file in used if file.path}
     assembly.records.not_read |= {
-        name: "not a format that geras reads" for file, name in found.items() if not is_table_file(file)
+        name: "not in source.toml" for file, name in found.items() if file.resolve() not in read
     }
+    return used
+
+
+def _read_files(found: dict[Path, str], source: Path, assembly: Assembly, unpacks: bool = True) -> list[File]:
+    """Archives are opened only where the loose files are not the data."""
+    if fhir.recognises(found):
+        return fhir.read(found, assembly)
     opened = (assembly.reader.open(file, name, _HINTS) for file, name in found.items() if is_table_file(file))
     files = [file for some in opened for file in some if not _is_our_output(file)]
+    is_known = any(layout.recognises(files) for layout in (native, *_LAYOUTS.values()))
+    if unpacks and not is_known and any(map(_is_zip, found)):
+        members: dict[Path, str] = {}
+        for file, name in found.items():
+            members |= assembly.reader.unpack(file, name) if _is_zip(file) else {file: name}
+        return _read_files(_may_be_data(members), source, assembly, unpacks=False)
     if not files:
-        raise GerasError(f"{path} holds no file that geras can read. Unpack any archive, or export to CSV or Parquet.")
+        raise GerasError(
+            f"{source} holds no file that geras can read. Unpack any archive, or export to CSV or Parquet."
+        )
+    assembly.records.not_read |= {
+        name: "an archive, beside or inside the data" if _is_zip(file) else "not a format that geras reads"
+        for file, name in found.items()
+        if not is_table_file(file)
+    }
     return _recognise(files, assembly)
+
+
+def _may_be_data(found: dict[Path, str]) -> dict[Path, str]:
+    return {file: name for file, name in found.items() if file.suffix.lower() not in _NOT_DATA}
+
+
+def _is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip"
 
 
 def _described(path: Path, assembly: Assembly) -> list[File]:
@@ -90,11 +135,10 @@ def _is_our_output(file: File) -> bool:
 
 
 def _recognise(files: Sequence[File], assembly: Assembly) -> list[File]:
-    # A list of index dates or earlier scores has `person_id` too, so the native layout yields to the others.
-    layouts = [layout for layout in (medicare, mimic) if layout.recognises(files)] or [native]
-    if len(layouts) > 1:
-        raise GerasError("The folder holds both Medicare and MIMIC files. Give each source a folder of its own.")
-    used: list[File] = layouts[0].read(files, assembly)
+    first, *others = [title for title, layout in _LAYOUTS.items() if layout.recognises(files)] or [native.TITLE]
+    if others:
+        raise GerasError(f"The data hold both {first} and {others[0]} tables. Give each source a folder of its own.")
+    used: list[File] = _LAYOUTS.get(first, native).read(files, assembly)
     for file in files:
         if file not in used:
             assembly.records.not_read[file.name] = "not a table of this layout"

@@ -1,6 +1,6 @@
 """How a source table's columns and values correspond to one of the four tables."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 
@@ -42,11 +42,12 @@ class Needs:
     columns: frozenset[str]
     drugs_and_tests: bool = False  # Where a layout keeps them in files of their own.
     own_columns: bool = False  # Those of the people that geras has no use for.
+    days: tuple[date, date] | None = None  # The first and last on which an event can count.
 
     def plus(self, *columns: str, notes: bool = False, drugs_and_tests: bool = False) -> "Needs":
         more = Needs.of_notes(set()) if notes else self
         tables, named = self.tables | more.tables, self.columns | more.columns | set(columns)
-        return Needs(tables, named, self.drugs_and_tests or drugs_and_tests, self.own_columns)
+        return replace(self, tables=tables, columns=named, drugs_and_tests=self.drugs_and_tests or drugs_and_tests)
 
     @classmethod
     def of_scores(cls, optional: set[str]) -> "Needs":

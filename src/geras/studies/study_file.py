@@ -14,6 +14,7 @@ import tomli_w
 
 from geras.errors import GerasError, not_one_of
 from geras.settings import Section
+from geras.sources.database_url import DatabaseUrl, as_url, refuse_url
 
 S = TypeVar("S")
 PUBLISHED = "published"
@@ -87,6 +88,9 @@ def _item(section: Section, key: str, rule: Rule, folder: Path) -> Any:
     if rule.kind is Path:
         if isinstance(given, bool | int | float | date | list):
             raise section.error(f'"{key}" must be a path in quotes.')
+        if key == "data" and (url := as_url(given, folder)):
+            return url
+        refuse_url(given, f'In {section.file}, "{key}"')
         if not isinstance(given, str | os.PathLike):
             return given
         if word := _among(str(given), rule.words):
@@ -151,6 +155,8 @@ def recorded(value: Any, folder: Path) -> Any:
         return {name: recorded(item, folder) for name, item in value.items()}
     if isinstance(value, tuple):
         return [recorded(item, folder) for item in value]
+    if isinstance(value, DatabaseUrl):
+        return str(value)
     if isinstance(value, os.PathLike):
         path = Path(value)
         return (path.relative_to(folder) if path.is_relative_to(folder) else path).as_posix()

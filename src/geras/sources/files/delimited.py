@@ -61,7 +61,12 @@ class DelimitedFile(SlowFile):
         self._header_lines = max(rows.line_num for _ in islice(rows, self._header_row))
         line_ends = {line[len(line.rstrip("\r\n")) :] for line in _last_lines(lines, self._separator)} - {""}
         self._is_plain = self.encoding == "utf-8-sig" and len(line_ends) <= 1
+        self._quote, self._is_bare = '"', '"' not in lines[self._header_lines - 1]
         super().__init__(path, name, header)
+
+    def take_quotes_as_text(self) -> None:
+        if self._separator == "\t" and self._is_bare:
+            self._quote = ""
 
     def convert(self, engine: Engine, columns: Sequence[str], target: Path) -> set[str]:
         source = self.path if self._is_plain else self._as_plain_utf8(engine.scratch / engine.new_name("text"))
@@ -72,7 +77,7 @@ class DelimitedFile(SlowFile):
             engine.write(
                 f"""SELECT {wanted} FROM read_csv({literal(exact_path(source))}, columns = {{{names}}},
                     auto_detect = false, header = false, skip = {self._header_lines}, hive_partitioning = false,
-                    delim = {literal(self._separator)}, quote = '"', escape = '"',
+                    delim = {literal(self._separator)}, quote = '{self._quote}', escape = '{self._quote}',
                     compression = '{"gzip" if is_gzipped(source) else "none"}',
                     max_line_size = {MAX_ROW_BYTES}, buffer_size = {2 * MAX_ROW_BYTES}, store_rejects = true,
                     rejects_table = '{rejects}', rejects_scan = '{rejects}_scans', rejects_limit = 100000)""",

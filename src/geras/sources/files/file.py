@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from functools import lru_cache
 from io import BufferedIOBase
 from pathlib import Path
@@ -19,6 +20,7 @@ from geras.records.engine import Engine, QueryError
 if TYPE_CHECKING:
     import pyarrow as pa
 
+MAX_FILES = 20_000
 MAX_COLUMNS = 20_000
 HEADER_WITHIN_ROWS = 50
 
@@ -57,6 +59,9 @@ class File:
     def has(self, *columns: str) -> bool:
         return all(column in self.headers for column in columns)
 
+    def take_quotes_as_text(self) -> None:
+        """Say that the file's writer does not quote. This matters only to delimited text."""
+
     def row_number(self, index: int) -> int:
         """The row as the user would find it, given its place among the data rows."""
         return index + 1
@@ -70,6 +75,32 @@ class SlowFile(File):
 
     def convert(self, engine: Engine, columns: Sequence[str], target: Path) -> set[str]:
         """Write the columns under their keys, in order. Returns the text columns that held numbers."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Some:
+    """The rows that a job needs of a table. A server is spared the others; a file gives them all the same."""
+
+    column: str
+    days: tuple[date, date] | None = None  # These, and any row whose day is blank or a placeholder.
+    values: Sequence[int] | None = None
+    once_each: bool = False  # Only the column's distinct values.
+
+
+class RemoteTable(File):
+    """A table on a server. It can change at any time, so no copy of it outlives a run."""
+
+    def fetch(self, columns: Sequence[str], some: Some | None, target: Path) -> set[str]:
+        """As `SlowFile.convert`."""
+        raise NotImplementedError
+
+    def is_dated_by(self, column: str) -> bool:
+        """Whether the server can compare this column with a day."""
+        raise NotImplementedError
+
+    def days_beyond(self, some: Some) -> Counter[date]:
+        """How many rows each day has, of those that `fetch` leaves behind."""
         raise NotImplementedError
 
 

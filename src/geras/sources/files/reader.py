@@ -5,25 +5,28 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from geras.errors import GerasError, abridged
 from geras.records.engine import Engine, read_parquet
 from geras.records.sql import literal, quoted, select_list
 from geras.settings import STUDY_MARK
+from geras.sources.database_url import DatabaseUrl, refuse_url
 from geras.sources.files.columnar import Frame, ParquetFile
-from geras.sources.files.file import File, Hints, SlowFile, is_gzipped
+from geras.sources.files.file import MAX_FILES, File, Hints, RemoteTable, SlowFile, Some, is_gzipped
 from geras.sources.files.table import Table
+
+if TYPE_CHECKING:
+    from geras.sources.files.database import Database
 
 DELIMITED = (".csv", ".tsv", ".txt", ".tab", ".psv")
 JSON_LINES = (".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 STATISTICAL = (".sas7bdat", ".xpt", ".dta", ".sav", ".zsav")
 PARQUET = (".parquet", ".pq")
-MAX_FILES = 20_000
 _ROW_BITS = 40  # `_at` holds a row's index in these bits, and its file's number above them.
 _CONVERSION = 1  # Raise this when a conversion changes, so that no cached copy is reused.
 
@@ -37,6 +40,10 @@ class _Shape:
     held_numbers: frozenset[str] = frozenset()
 
 
+def place_of(file_number: int, row: int) -> int:
+    return (file_number << _ROW_BITS) + row
+
+
 def suffix_of(path: Path) -> str:
     return (path.with_suffix("") if is_gzipped(path) else path).suffix.lower()
 
@@ -44,6 +51,10 @@ def suffix_of(path: Path) -> str:
 def is_table_file(path: Path) -> bool:
     either_way = DELIMITED + JSON_LINES + STATISTICAL
     return suffix_of(path) in (either_way if is_gzipped(path) else either_way + WORKBOOKS + PARQUET)
+
+
+def is_json_file(path: Path) -> bool:
+    return suffix_of(path) in (".json", *JSON_LINES)
 
 
 def files_below(folder: Path) -> list[Path]:
@@ -71,6 +82,26 @@ class Reader:
         self._cache = cache or engine.scratch
         self.numbered: list[File] = []
         self.copies: list[Path] = []  # The files of the cache that are in use.
+        self.connections = ExitStack()
+        self._archives: dict[Path, Path] = {}  # By the path of each member.
+
+    def connect(self, url: DatabaseUrl) -> "Database":
+        from geras.sources.files.database import connected
+
+        return self.connections.enter_context(connected(url))
+
+    def unpack(self, archive: Path, name: str) -> dict[Path, str]:
+        """The names of an archive's members by their paths. Only those in a format that geras reads are there."""
+        from geras.sources.files.archive import unpack
+
+        folder = self.engine.scratch / self.engine.new_name("unpacked")
+        members = unpack(archive, name, folder, lambda path: is_table_file(path) or is_json_file(path))
+        self._archives |= dict.fromkeys(members, archive)
+        return members
+
+    def origin(self, path: Path) -> Path:
+        """The user's own file: this one, or the archive that it came from."""
+        return self._archives.get(path, path)
 
     def open(self, path: Path, name: str, hints: Hints) -> Sequence[File]:
         """The tables in a file: one, or a workbook's sheets. Only their headers are read."""
@@ -80,7 +111,7 @@ class Reader:
         if not is_table_file(path):
             raise GerasError(
                 f"{name}: geras cannot read this kind of file.\n"
-                "It reads CSV and TSV (also gzipped), Parquet, JSON Lines, Excel, SAS, Stata and SPSS files."
+                "It reads CSV and TSV (also gzipped), Parquet, JSON Lines, FHIR, Excel, SAS, Stata and SPSS files."
             )
         # Each format's libraries are imported only when it is met.
         if suffix in PARQUET:
@@ -103,6 +134,7 @@ class Reader:
 
     def open_given(self, given: Any, role: str, hints: Hints) -> Sequence[File]:
         """What a caller gave for one table: a file, a folder of parts, or a data frame."""
+        refuse_url(given, f"The {role}")
         if not isinstance(given, str | os.PathLike):
             return [Frame(given, f"the {role} table")]
         path = Path(given)
@@ -113,7 +145,9 @@ class Reader:
             raise GerasError(f"{path} holds no file that geras can read.")
         return [f for part in parts for f in self.open(part, part.relative_to(path.parent).as_posix(), hints)]
 
-    def tables(self, files: Iterable[File], is_wanted: Callable[[str], object]) -> list[Table]:
+    def tables(
+        self, files: Iterable[File], is_wanted: Callable[[str], object], some: Some | None = None
+    ) -> list[Table]:
         """The wanted columns of the files. Parts with the same columns and types make one table."""
         groups: dict[_Shape, list[tuple[File, Path]]] = defaultdict(list)
         tables = []
@@ -128,6 +162,9 @@ class Reader:
             elif isinstance(file, SlowFile):
                 shape, copy = self._converted(file, columns)
                 groups[shape].append((file, copy))
+            elif isinstance(file, RemoteTable):
+                copy = self.engine.scratch / f"{self.engine.new_name('fetched')}.parquet"
+                groups[self._shape_of(copy, file, columns, file.fetch(columns, some, copy))].append((file, copy))
         return tables + [self._table(shape, parts) for shape, parts in groups.items()]
 
     def table(self, files: Sequence[File], is_wanted: Callable[[str], object]) -> Table:
@@ -151,6 +188,13 @@ class Reader:
         )
         return [(self.numbered[at >> _ROW_BITS], taken, at) for at, taken in found]
 
+    def flattened(self, files: Sequence[File], how: object, write: Callable[[Path], object]) -> Table:
+        """One table from files that are not tables. `write` gives each row its `place_of` in the column `place`."""
+        copy = self._cached([*map(self._identity, files), how], write)
+        first = place_of(len(self.numbered), 0)
+        self.numbered += files
+        return Table(self.engine, "", "", {}).over(f"SELECT *, place + {first} AS _at FROM {read_parquet([copy])}")
+
     def _table(self, shape: _Shape, parts: list[tuple[File, Path]]) -> Table:
         files = [file for file, _ in parts]
         columns = {key: expression for key, expression, _ in shape.columns}
@@ -166,33 +210,51 @@ class Reader:
         )
 
     def _converted(self, file: SlowFile, columns: list[str]) -> tuple[_Shape, Path]:
-        stat = file.path.stat()
-        identity = (_CONVERSION, file.path.resolve(), file.name, stat.st_size, stat.st_mtime_ns, file.encoding, columns)
-        copy = self._cache / f"{hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]}.parquet"
-        numbers = copy.with_suffix(".json")
-        if not (copy.exists() and numbers.exists()):
+        identity = [self._identity(file), file.encoding, columns]
+
+        def convert(target: Path) -> None:
+            with self.engine.step(f"Converting {file.name}"):
+                numbers.write_text(json.dumps(sorted(file.convert(self.engine, columns, target))), "ascii")
+
+        self.copies.append(numbers := self._copy_of(identity).with_suffix(".json"))
+        copy = self._cached(identity, convert, again=not numbers.exists())
+        return self._shape_of(copy, file, columns, json.loads(numbers.read_text("ascii"))), copy
+
+    def _identity(self, file: File) -> object:
+        assert file.path
+        origin = self.origin(file.path)
+        stat = origin.stat()
+        return origin.resolve(), file.path.name, file.name, stat.st_size, stat.st_mtime_ns
+
+    def _copy_of(self, identity: object) -> Path:
+        return self._cache / f"{hashlib.sha256(ascii((_CONVERSION, identity)).encode()).hexdigest()[:32]}.parquet"
+
+    def _cached(self, identity: object, write: Callable[[Path], object], again: bool = False) -> Path:
+        self.copies.append(copy := self._copy_of(identity))
+        if again or not copy.exists():
             partial = copy.with_suffix(f".{os.getpid()}.partial")
             try:
-                with self.engine.step(f"Converting {file.name}"):
-                    numbers.write_text(json.dumps(sorted(file.convert(self.engine, columns, partial))), "ascii")
+                write(partial)
                 partial.replace(copy)
             finally:
                 with suppress(OSError):
                     partial.unlink()
-        self.copies += [copy, numbers]
+        return copy
+
+    def _shape_of(self, copy: Path, file: File, columns: list[str], held_numbers: Iterable[str]) -> _Shape:
         types = self.engine.types(read_parquet([copy]))
         return _Shape(
             tuple((column, quoted(column), types[column]) for column in sorted(columns)),
             tuple(sorted((c, unit) for c, unit in file.date_units.items() if c in columns)),
-            frozenset(json.loads(numbers.read_text("ascii"))),
-        ), copy
+            frozenset(held_numbers),
+        )
 
     def _attached(self, frame: Frame, columns: list[str]) -> Table:
         import numpy as np
         import pyarrow as pa
 
         arrow = pa.table({column: frame.column(column) for column in columns})
-        places = np.arange(arrow.num_rows, dtype=np.int64) + (len(self.numbered) << _ROW_BITS)
+        places = np.arange(arrow.num_rows, dtype=np.int64) + place_of(len(self.numbered), 0)
         self.numbered.append(frame)
         attached = self.engine.attach(arrow.append_column("_at", pa.array(places)))
         local = {field.name: _local_time(field.name, field.type) for field in arrow.schema}

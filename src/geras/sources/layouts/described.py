@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from geras.errors import GerasError, did_you_mean, not_one_of
 from geras.records.sql import is_in
@@ -14,25 +15,33 @@ from geras.records.systems import BY_VERSION
 from geras.settings import Section, read_toml
 from geras.sources import dates, spellings
 from geras.sources.assembly import Assembly
+from geras.sources.database_url import DatabaseUrl, refuse_url
 from geras.sources.files.file import File, Hints, column_key
 from geras.sources.files.reader import files_below, is_table_file
 from geras.sources.files.table import Table
 from geras.sources.layouts.native import FIELDS, REQUIRED, TABLES, refuse_date_by_another_name
 from geras.sources.mapping import Mapping, Slot
 
-_SHARED_KEYS = ("date_format", "encoding")
-_FILE_KEYS = ("file", "sheet", "encoding")
+if TYPE_CHECKING:
+    from geras.sources.files.database import Database
+
+_SHARED_KEYS = ("database", "date_format", "encoding")
+_FILE_KEYS = ("file", "table", "sheet", "encoding")
 _TABLE_KEYS = (*_FILE_KEYS, "date_format", "columns", "values", "where", "join")
 _EVENT_KEYS = ("system", "setting", "kind", "change_over")
 
 
 def read(path: Path, assembly: Assembly) -> list[File]:
     top = Section(read_toml(path), path.name, keys=(*TABLES, *_SHARED_KEYS))
+    url = top.get("database", str)
+    database = assembly.reader.connect(DatabaseUrl(url.strip(), path.parent)) if url else None
     entries = [
-        _Entry(kind, section, top, path.parent, number)
+        _Entry(kind, section, top, path.parent, number, database)
         for kind in TABLES
         for number, section in enumerate(top.sections(kind, _TABLE_KEYS + (_EVENT_KEYS if kind == "events" else ())), 1)
     ]
+    if not entries and url:
+        raise top.error("no table is described. Begin with [events], or give the URL itself as the data.")
     if not entries:
         raise top.error("no table is described. Begin with [events], and give its file and columns.")
     assembly.records.layout = path.name
@@ -49,6 +58,7 @@ class _Entry:
     top: Section
     folder: Path
     number: int  # Among the entries of its kind.
+    database: "Database | None"
 
     def read(self, assembly: Assembly) -> list[File]:
         columns = self.section.section("columns", FIELDS[self.kind])
@@ -69,15 +79,24 @@ class _Entry:
             return files + joined
         for file in files:
             self._check_columns(file, [*file.headers, *(column for other in joined for column in other.headers)])
-        for table in assembly.reader.tables(files, is_named):
+        # Rows that `where` leaves out must not name a person or a day, so they cannot be left on a server unseen.
+        is_whole = self.kind == "events" and "where" not in self.section.content
+        dated = {f: column_key(str(columns.content.get(f, f))) for f in ("date", "person_id")}
+        is_whole = is_whole and all(file.has(*dated.values()) for file in files)
+        for table in assembly.tables_of_events(files, is_named, dated if is_whole else {}):
             if joined:
                 table = _joined(table, assembly.reader.table(joined, is_named), join)
             assembly.add(self.kind, table, self._mapping(table))
         return files + joined
 
     def _open(self, section: Section, assembly: Assembly, hints: Hints) -> list[File]:
+        if tables := section.several("table", str):
+            if not self.database or "file" in section.content:
+                raise section.error('"table" needs a "database" at the top of the file, and goes in place of "file".')
+            return list(map(self.database.table, tables))
         files: list[File] = []
         for pattern in section.several("file", str) or [section.require("file", str)]:
+            refuse_url(pattern, f'In {self.top.file}, "file"')
             paths = _matching(self.folder, pattern)
             if not paths:
                 raise section.error(f'no file matches "{pattern}". Paths start from the folder of {self.top.file}.')

@@ -48,6 +48,10 @@ def is_expected(column: str) -> bool:
     return column in _ALL_NAMES or bool(_WIDE_CODE.fullmatch(column))
 
 
+def recognises(files: Sequence[File]) -> bool:
+    return any(_fits(file, kind) for file in files for kind in TABLES)
+
+
 def read(files: Sequence[File], assembly: Assembly) -> list[File]:
     """Files named after a table are that table. Where none is, any file with its columns serves."""
     used = []
@@ -84,7 +88,8 @@ def read_as(kind: str, files: Sequence[File], assembly: Assembly) -> None:
         is_ours = column in _names([column], kind).values() or (kind == "events" and _WIDE_CODE.fullmatch(column))
         return bool(is_ours or may_be_codes or (keeps_all and not column.startswith("unnamed_")))
 
-    for table in assembly.reader.tables(files, is_wanted):
+    dated = {"date": "date", "person_id": "person_id"} if kind == "events" else {}
+    for table in assembly.tables_of_events(files, is_wanted, dated):
         columns = _names(table.types, kind)
         columns.pop("code", None)
         slots = _slots(table.types, columns.pop("version", None)) if kind == "events" else ()
