@@ -39,6 +39,12 @@ def statuses(data, instrument="charlson", **options):
     return column(geras.score(data, instrument, **options), f"{instrument}_status")
 
 
+def rows(records, table, *columns):
+    """Some columns of a table as sorted lines, with a dash for no value."""
+    values = records.to_pandas(table)[list(columns)].to_numpy()
+    return sorted(" ".join("-" if pd.isna(v) else str(v).removesuffix(" 00:00:00") for v in row) for row in values)
+
+
 def write(folder, name, text, encoding="utf-8"):
     """A file whose lines may be indented in the test."""
     path = folder / name

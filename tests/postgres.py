@@ -25,10 +25,10 @@ class Server:
         with closing(pg8000.native.Connection("owner", "127.0.0.1", "postgres", self.port, PASSWORD)) as connection:
             return connection.run(sql, stream=stream)
 
-    def load(self, table, csv):
+    def load(self, table, csv, **types):
         """A stream of CSV, with each column typed by its name as the OMOP CDM types it."""
         names = csv.readline().decode().strip().lower().split(",")
-        self.run(f"CREATE TABLE {table} ({', '.join(f'{name} {_type_of(name)}' for name in names)})")
+        self.run(f"CREATE TABLE {table} ({', '.join(f'{name} {types.get(name, _type_of(name))}' for name in names)})")
         self.run(f"COPY {table} FROM STDIN (FORMAT csv)", csv)
 
 

@@ -93,7 +93,7 @@ class Records:
     cover_is_inferred: bool = False  # From each person's own visits, so that it begins with their first.
     reach: tuple[date, date] | None = None  # The first and last day of complete records, where a study fixes them.
     paths: list[Path] = field(default_factory=list)
-    unneeded: set[Path | None] = field(default_factory=set)  # Those of the paths whose rows this job did not read.
+    unneeded: set[Path] = field(default_factory=set)  # Those of the paths whose rows this job did not read.
     is_all_in_paths: bool = True  # Not so for a database, or for files whose names are not to be recorded.
     copies: list[Path] = field(default_factory=list)  # Converted from slow formats.
     read: list[FileRead] = field(default_factory=list)

@@ -106,6 +106,10 @@ class Assembly:
     def is_read(self, field: str) -> bool:
         return self._needs is None or field.replace("_year", "_date") in self._needs.columns
 
+    def is_taken(self, field: str, files: Sequence[File]) -> bool:
+        """A file's copy has all our columns, so that it serves later jobs too. A server gives only this job's."""
+        return self.is_read(field) or not any(isinstance(file, RemoteTable) for file in files)
+
     def without(self, table: Table, leave_out: dict[str, str]) -> Table:
         """The table less the rows that meet any condition, which are counted under its reason."""
         for reason, condition in leave_out.items():

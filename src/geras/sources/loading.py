@@ -43,7 +43,7 @@ def read_records(
             used = _recognise([Frame(data, "the table")], assembly)
     paths, read = ([reader.origin(file.path) for file in files if file.path] for files in (used, reader.numbered))
     records.paths += dict.fromkeys(paths)
-    records.unneeded = {*paths} - {*read}
+    records.unneeded = set(paths).difference(read)
     records.is_all_in_paths &= not any(isinstance(file, RemoteTable) for file in used)
     return assembly.finish()
 

@@ -1,5 +1,6 @@
 """The tables of any database that SQLAlchemy reaches, copied in batches by SELECTs of one transaction."""
 
+import logging
 import os
 import re
 from collections import Counter
@@ -110,13 +111,19 @@ class DatabaseTable(RemoteTable):
         return days
 
     def _queries(self, columns: Sequence[str], some: Some | None) -> list[sa.Select[Any]]:
-        query: sa.Select[Any] = sa.select(*(self._columns[column] for column in columns))
+        query: sa.Select[Any] = sa.select(*map(self._selected, columns))
         if some and some.values is not None:
             starts = range(0, len(some.values), _VALUES_A_QUERY)
             return [query.where(self._columns[some.column].in_(some.values[n : n + _VALUES_A_QUERY])) for n in starts]
         if some and some.days and self.is_dated_by(some.column):
             return [query.where(self._is_needed(some))]
         return [query.distinct() if some and some.once_each else query]
+
+    def _selected(self, column: str) -> sa.ColumnElement[Any]:
+        """Making a Python date of each day would take half the time of a fetch."""
+        if self._database.connection.dialect.name == "postgresql" and isinstance(self._types[column], sa.Date):
+            return sa.func.to_char(self._columns[column], "YYYY-MM-DD")
+        return self._columns[column]
 
     def _is_needed(self, some: Some) -> sa.ColumnElement[bool]:
         assert some.days
@@ -128,7 +135,7 @@ class DatabaseTable(RemoteTable):
             day >= date(REAL_YEARS.stop, 1, 1),
         )
 
-    def _batches(self, query: sa.Select[Any]) -> Iterator[Sequence[Sequence[Any]]]:
+    def _batches(self, query: sa.Executable) -> Iterator[Sequence[Sequence[Any]]]:
         """Each batch is sized by the one before, so that notes need no more memory than codes."""
         with self._database.failing(f'Table "{self.name}"'):
             result = self._database.connection.execute(query, execution_options={"stream_results": True})
@@ -161,9 +168,10 @@ def _arrow_type(kind: Any) -> pa.DataType:
 def connected(given: DatabaseUrl) -> Iterator[Database]:
     """Nothing is ever committed."""
     url, schema = _parsed(given)
+    logging.getLogger("sqlalchemy.pool.impl.NullPool.geras").disabled = True  # It would print the driver's errors.
     try:
         with progress.step(f"Connecting to {given}"):
-            engine = sa.create_engine(url, poolclass=sa.NullPool)
+            engine = sa.create_engine(url, poolclass=sa.NullPool, pool_logging_name="geras")
             connection = engine.connect().execution_options(**_OPTIONS.get(url.get_backend_name(), {}))
     except (ImportError, sa.exc.NoSuchModuleError) as error:
         raise GerasError(

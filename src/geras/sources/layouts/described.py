@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import date
 from fnmatch import fnmatch
@@ -66,11 +66,7 @@ class _Entry:
             if field in columns.content and not all(columns.several(field, str) or [""]):
                 raise columns.error(f'"{field}" is empty. Give the name of its column.')
         join = self.section.section("join", (*_FILE_KEYS, "on"))
-        named = [name for field in columns.content for name in columns.several(field, str)]
-        named += [*self.section.section("where").content, *join.several("on", str)]
-        named += [field for field in FIELDS[self.kind] if field not in columns.content]
-        is_named = re.compile("|".join(map(_pattern, named))).fullmatch
-
+        is_named = self._names_any(FIELDS[self.kind])
         files = self._open(self.section, assembly, Hints(lambda c: bool(is_named(c)), self._encoding(self.section)))
         joined: list[File] = []
         if join.content:
@@ -79,6 +75,7 @@ class _Entry:
             return files + joined
         for file in files:
             self._check_columns(file, [*file.headers, *(column for other in joined for column in other.headers)])
+        is_named = self._names_any([field for field in FIELDS[self.kind] if assembly.is_taken(field, files)])
         # Rows that `where` leaves out must not name a person or a day, so they cannot be left on a server unseen.
         is_whole = self.kind == "events" and "where" not in self.section.content
         dated = {f: column_key(str(columns.content.get(f, f))) for f in ("date", "person_id")}
@@ -88,6 +85,14 @@ class _Entry:
                 table = _joined(table, assembly.reader.table(joined, is_named), join)
             assembly.add(self.kind, table, self._mapping(table))
         return files + joined
+
+    def _names_any(self, fields: Sequence[str]) -> Callable[[str], object]:
+        """Whether a column holds one of these fields, or picks or joins the rows."""
+        columns, join = self.section.section("columns"), self.section.section("join")
+        named = [name for field in fields if field in columns.content for name in columns.several(field, str)]
+        named += [*self.section.section("where").content, *join.several("on", str)]
+        named += [field for field in fields if field not in columns.content]
+        return re.compile("|".join(map(_pattern, named))).fullmatch
 
     def _open(self, section: Section, assembly: Assembly, hints: Hints) -> list[File]:
         if tables := section.several("table", str):

@@ -37,6 +37,7 @@ _FACTS = {
 _PEOPLE = ("birth_date", "death_date", "sex", "race", "ethnicity")
 _RACES = {"1": "native_american", "2": "asian", "3": "black", "4": "pacific_islander", "5": "white", "*": ""}  # OMOP's.
 _NOT_GIVEN = re.compile(r"(?i)not |hold dose|stop")
+_Described = dict[str, tuple[str | None, Sequence[str]]]  # Each code's description and parents.
 _AN_END = "the end of something, or a dose not given"
 
 
@@ -75,9 +76,8 @@ def read(files: Sequence[File], assembly: Assembly) -> list[File]:
     return shards + metadata + [file for file in files if file.has("subject_id", "split")]
 
 
-def _described(metadata: Sequence[File], assembly: Assembly) -> dict[str, tuple[str | None, Sequence[str]]]:
-    """Each code's description and parents."""
-    found = {}
+def _described(metadata: Sequence[File], assembly: Assembly) -> _Described:
+    found: _Described = {}
     for table in assembly.reader.tables(metadata, _METADATA.__contains__):
         columns = ", ".join(column if column in table.types else "NULL" for column in _METADATA)
         for code, description, parents in assembly.engine.rows(f"SELECT {columns} FROM {table.relation}"):
@@ -120,7 +120,7 @@ def _coding(parts: Sequence[str]) -> tuple[str, str] | None:
     return None
 
 
-def _with_meanings(table: Table, described: dict[str, tuple[str | None, Sequence[str]]], assembly: Assembly) -> Table:
+def _with_meanings(table: Table, described: _Described, assembly: Assembly) -> Table:
     cleaning, code = Cleaning(assembly.reader, table, Mapping({})), f"coalesce({table.text('code')}, '')"
     written = [value for value, _ in cleaning.distinct("code", code)]
     meanings = [_meaning(value, *described.get(value, (None, ()))) for value in written]

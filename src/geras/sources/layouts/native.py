@@ -85,7 +85,7 @@ def read_as(kind: str, files: Sequence[File], assembly: Assembly) -> None:
 
     def is_wanted(column: str) -> bool:
         may_be_codes = kind == "events" and _LIKE_A_CODE.fullmatch(column)
-        is_ours = column in _names([column], kind).values() or (kind == "events" and _WIDE_CODE.fullmatch(column))
+        is_ours = any(assembly.is_taken(field, files) for field in _names([column], kind))
         return bool(is_ours or may_be_codes or (keeps_all and not column.startswith("unnamed_")))
 
     dated = {"date": "date", "person_id": "person_id"} if kind == "events" else {}

@@ -14,7 +14,7 @@ from geras.sources.files.table import Table
 from geras.sources.layouts.standards import NO_DIAGNOSIS_CODE, SCORED, are_shifted
 from geras.sources.mapping import Mapping, Slot
 
-_MARK = re.compile(rb'"resourceType"\s*:\s*"[A-Z]')
+_MARK = re.compile(rb'"resourceType"\s*:\s*"')
 _SAMPLE_BYTES = 1 << 20
 _SCORED = ("Condition", "Procedure")
 _DRUGS_AND_TESTS = ("MedicationRequest", "Observation")

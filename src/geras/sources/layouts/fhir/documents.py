@@ -21,7 +21,8 @@ MAX_DEPTH = 1024  # The parser's own.
 _BATCH_ROWS, _BATCH_CHARACTERS = 20_000, 10_000_000
 _NOT_A_RESOURCE = "JSON that is no resource"
 _EXPORTED = re.compile(rf"(.*/)?([\d._-]{{0,7}}({'|'.join(READERS)})[\d._-]{{0,7}}\.ndjson(\.gz)?)")
-_FIRST_KEY = re.compile(rb'\{\s*"resourceType"\s*:\s*"(\w+)"')
+_KIND = re.compile("[A-Z][a-z][A-Za-z]+")
+_FIRST_KEY = re.compile(rb'\{\s*"resourceType"\s*:\s*"(%s)"' % _KIND.pattern.encode())
 # `serial` numbers the resources. `resources` is 1 on the first row of each, or counts those of a kind not read.
 _ROW = pa.struct(
     dict.fromkeys(("place", "serial", "resources"), pa.int64())
@@ -101,8 +102,10 @@ def _resources(file: File, kinds: frozenset[str], unread: Counter[str]) -> Itera
                 for entry, (_, resource) in enumerate(entries):
                     if (kind := resource["resourceType"]) in kinds:
                         yield line if is_lines else entry, resource, ids
+                    elif kind == _NOT_A_RESOURCE or _KIND.fullmatch(kind):
+                        unread[kind] += 1
                     else:
-                        unread[kind if kind.isalpha() and kind.isascii() else _NOT_A_RESOURCE] += 1
+                        raise GerasError(f'{where}: a resourceType is not valid. Write it exactly, like "Condition".')
 
 
 def _parsed(text: bytes, where: str) -> Any:
@@ -111,7 +114,7 @@ def _parsed(text: bytes, where: str) -> Any:
     except orjson.JSONDecodeError:
         raise GerasError(
             f"{where}: this is not JSON that geras can read. It may be cut short.\n"
-            f"It must be whole, in UTF-8, and nested at most {MAX_DEPTH:,} deep. In .ndjson, each resource has one line."
+            f"It must be whole, in UTF-8, nested at most {MAX_DEPTH:,} deep, and in .ndjson on one line."
         ) from None
 
 
