@@ -116,7 +116,8 @@ def test_a_source_toml_maps_tables(server, tmp_path, monkeypatch):
         CREATE TABLE ehr."Dx; List" ("Visit" int, "ICD" varchar(8), "Code As Number" numeric);
         CREATE TABLE ehr.visits (visit numeric(38), mrn text, left_at timestamptz);
         INSERT INTO ehr."Dx; List" VALUES (1, 'I50.9', 428.0), (2, 'I21.9', 42), (3, 'C78.0', 42);
-        INSERT INTO ehr.visits VALUES (1, '007', '2020-01-05 12:00'), (2, '007', '2020-02-05 12:00'), (3, '007', '2010-02-05')""")
+        INSERT INTO ehr.visits VALUES
+            (1, '007', '2020-01-05 12:00'), (2, '007', '2020-02-05 12:00'), (3, '007', '2010-02-05')""")
     monkeypatch.setenv("GERAS_DATABASE_PASSWORD", PASSWORD)
     source = f"""
         database = "{server.url().replace(f":{PASSWORD}", "")}"

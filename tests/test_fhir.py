@@ -44,14 +44,19 @@ def test_what_did_not_happen_does_not_count(tmp_path):
         tmp_path,
         condition("1", "I50.9", verificationStatus=concept(("x", "confirmed"))),
         condition("2", "C78.0", verificationStatus=concept(("x", "refuted"))),
-        condition("3", "B20", verificationStatus=concept(("x", "entered-in-error")), meta={"lastUpdated": "2021-01-01T08:00:00-05:00"}),
+        condition(
+            "3",
+            "B20",
+            verificationStatus=concept(("x", "entered-in-error")),
+            meta={"lastUpdated": "2021-01-01T08:00:00-05:00"},
+        ),
         condition("3", "B20", "Patient/b", meta={"lastUpdated": "2021-01-01T09:00:00Z"}),
         condition("4", "G30.9", modifierExtension=[{"url": "x"}]),
         resource("Procedure", "1", status="not-done", code=concept((SNOMED, "1")), performedDateTime="2020-01-05"),
         resource("MedicationRequest", "1", doNotPerform=True, medicationCodeableConcept={"text": "Donepezil"}),
         resource("Observation", "1", status="entered-in-error", code={"text": "Weight"}, issued="2020-01-05"),
         note("1", "text/plain", b"Wrong chart.", docStatus="entered-in-error"),
-    )  # fmt: skip
+    )
     found = geras.check(tmp_path)
     assert found.rows == {"events": 1, "notes": 0}
     assert [(p.outcome, p.rows) for p in found.problems] == [("skipped", 1)] * 8
@@ -68,21 +73,48 @@ def test_each_resource(tmp_path):
     export(
         tmp_path,
         {"resourceType": "Patient", "id": "a", "gender": "female", "birthDate": "1940", "extension": [race]},
-        {"resourceType": "Patient", "id": "b", "birthDate": "1941-02-03", "deceasedDateTime": "2021-01-01T23:30:00-08:00"},
+        {
+            "resourceType": "Patient",
+            "id": "b",
+            "birthDate": "1941-02-03",
+            "deceasedDateTime": "2021-01-01T23:30:00-08:00",
+        },
         {"resourceType": "Coverage", "beneficiary": {"reference": "Patient/a"}, "period": {"start": "2019-01-01"}},
         resource("Encounter", "e", period={"start": "2020-01-01", "end": "2020-01-09"}, **{"class": {"code": "IMP"}}),
         condition("1", "", encounter=stay) | {"code": concept((SNOMED, "84114007"), (ICD, "E11.22"), (ICD, "N18.3"))},
         condition("2", "I10", onsetDateTime="1999-01-01"),
-        resource("Procedure", "1", code=concept(("http://hl7.org/fhir/sid/icd-9-cm", "39.95")), performedPeriod={"start": "2014-01-02"}),
-        {"resourceType": "Medication", "id": "m", "code": concept(("http://www.nlm.nih.gov/research/umls/rxnorm", "997223"), text="Donepezil")},
+        resource(
+            "Procedure",
+            "1",
+            code=concept(("http://hl7.org/fhir/sid/icd-9-cm", "39.95")),
+            performedPeriod={"start": "2014-01-02"},
+        ),
+        {
+            "resourceType": "Medication",
+            "id": "m",
+            "code": concept(("http://www.nlm.nih.gov/research/umls/rxnorm", "997223"), text="Donepezil"),
+        },
         resource("MedicationRequest", "1", medicationReference={"reference": "Medication/m"}, authoredOn="2020-01-02"),
-        resource("MedicationRequest", "2", medicationReference={"reference": "#m"}, authoredOn="2020-01-02", contained=[{"id": "m", "code": {"text": "Memantine"}}]),
-        resource("Observation", "1", code=concept((loinc, "718-7")), effectiveDateTime="2020-01-02", encounter=stay,
-                 valueQuantity={"value": 9.5, "unit": "g/dL"}, referenceRange=[{"low": {"value": 12}}]),
+        resource(
+            "MedicationRequest",
+            "2",
+            medicationReference={"reference": "#m"},
+            authoredOn="2020-01-02",
+            contained=[{"id": "m", "code": {"text": "Memantine"}}],
+        ),
+        resource(
+            "Observation",
+            "1",
+            code=concept((loinc, "718-7")),
+            effectiveDateTime="2020-01-02",
+            encounter=stay,
+            valueQuantity={"value": 9.5, "unit": "g/dL"},
+            referenceRange=[{"low": {"value": 12}}],
+        ),
         note("1", "text/plain; charset=windows-1252", "Très frêle.".encode("cp1252")),
         note("2", "text/html", b"<style>p{}</style><p>MMSE &lt; 24</p>"),
         note("3", "application/pdf", b"%PDF"),
-    )  # fmt: skip
+    )
     with geras.load(tmp_path) as records:
         assert rows(records, "events", "date", "system", "code", "setting", "admitted") == [
             "2014-01-02 icd9proc 3995 - -",

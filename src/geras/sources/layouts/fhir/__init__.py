@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from geras.errors import GerasError
 from geras.records.sql import is_in, literal, select_list
 from geras.sources.assembly import Assembly
 from geras.sources.files.file import File, opened
@@ -25,7 +27,7 @@ _REPEAT = "an earlier or repeated copy of a resource"
 
 def recognises(paths: Iterable[Path]) -> bool:
     for path in filter(is_json_file, paths):
-        with opened(path, "A JSON file") as stream:
+        with suppress(GerasError), opened(path, "") as stream:  # Whichever reader it falls to reports any damage.
             if _MARK.search(stream.read(_SAMPLE_BYTES)):
                 return True
     return False
