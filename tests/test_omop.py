@@ -24,7 +24,8 @@ def cdm(folder, conditions, **tables):
     return folder
 
 
-def test_codes_come_from_every_table_and_count_once(tmp_path):
+def test_codes_come_from_every_table_and_count_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("geras.sources.layouts.omop.events._SLICE_ROWS", 3)
     data = cdm(
         tmp_path,
         """

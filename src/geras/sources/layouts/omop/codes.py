@@ -9,7 +9,7 @@ from geras.sources.layouts.omop.tables import Concept
 from geras.sources.layouts.standards import VOCABULARIES
 
 _LOCAL_CONCEPTS = 2_000_000_000  # From here on, a site's own.
-_ICD9CM_CONCEPTS = range(44_819_000, 44_838_000)  # Athena numbered ICD-9-CM in one run.
+_ICD9CM_CONCEPTS = range(44_819_000, 44_838_000)  # Where Athena's ICD-9-CM lies, as the MIMIC demo shows.
 _DOTTED = re.compile(r"(\d{3}|[A-Z]\d[0-9AB]|E\d{3})\.[0-9A-Z]{1,4}")
 _UNDOTTED = re.compile(r"(?=.*\d)[0-9A-Z]{3,7}")
 _SHAPES = {

@@ -24,6 +24,7 @@ _SETTINGS = {
     "hospice": (8546, 38004311),
 }
 _LONGEST_STAY_DAYS = 366  # A longer one has a placeholder for its end.
+_SLICE_ROWS, _MOST_SLICES = 1_500_000, 64
 _RESULTS = {"value": "value_as_number", "low": "range_low", "high": "range_high"}
 _MARK_THE_LAST_DAY = ("condition", "procedure")
 _REPEAT = "a source code repeated for another of its concepts"
@@ -204,11 +205,13 @@ def _repeats(cdm: Cdm, tables: list[Table]) -> str:
         if code.endswith("_source_value")
     )
     first = "min(_rank) OVER (PARTITION BY person_id, _day, stay_id, system, code)"
-    with cdm.engine.step("Finding repeated codes"):
-        return cdm.engine.table_by_person(
-            f"({rows})",
-            lambda some: f"SELECT _at FROM (SELECT _at, _rank, {first} AS first FROM {some}) WHERE _rank > first",
-        )
+    slices = min(_MOST_SLICES, 1 + cdm.engine.count(f"({rows})") // _SLICE_ROWS)
+    found = []
+    for number in range(slices):  # A slice of the people at a time, so that memory does not grow with the rows.
+        some = f"SELECT _at, _rank, {first} AS first FROM ({rows}) WHERE abs(hash(person_id) % {slices}) = {number}"
+        with cdm.engine.step(f"Finding repeated codes, part {number + 1} of {slices}"):
+            found.append(cdm.engine.table(f"SELECT _at FROM ({some}) WHERE _rank > first"))
+    return cdm.engine.view(" UNION ALL ".join(f"SELECT _at FROM {table}" for table in found))
 
 
 def _add(cdm: Cdm, domain: _Domain, table: Table, repeats: str | None, change_over: date | None) -> None:
