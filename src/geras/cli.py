@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from geras.errors import GerasError
 from geras.version import VERSION
 
-_DATA = "a file, a folder or a source.toml"
+_DATA = "a file, a folder, a zip, a source.toml or a database URL"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

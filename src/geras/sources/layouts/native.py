@@ -48,6 +48,10 @@ def is_expected(column: str) -> bool:
     return column in _ALL_NAMES or bool(_WIDE_CODE.fullmatch(column))
 
 
+def recognises(files: Sequence[File]) -> bool:
+    return any(_fits(file, kind) for file in files for kind in TABLES)
+
+
 def read(files: Sequence[File], assembly: Assembly) -> list[File]:
     """Files named after a table are that table. Where none is, any file with its columns serves."""
     used = []
@@ -81,10 +85,11 @@ def read_as(kind: str, files: Sequence[File], assembly: Assembly) -> None:
 
     def is_wanted(column: str) -> bool:
         may_be_codes = kind == "events" and _LIKE_A_CODE.fullmatch(column)
-        is_ours = column in _names([column], kind).values() or (kind == "events" and _WIDE_CODE.fullmatch(column))
+        is_ours = any(assembly.is_taken(field, files) for field in _names([column], kind))
         return bool(is_ours or may_be_codes or (keeps_all and not column.startswith("unnamed_")))
 
-    for table in assembly.reader.tables(files, is_wanted):
+    dated = {"date": "date", "person_id": "person_id"} if kind == "events" else {}
+    for table in assembly.tables_of_events(files, is_wanted, dated):
         columns = _names(table.types, kind)
         columns.pop("code", None)
         slots = _slots(table.types, columns.pop("version", None)) if kind == "events" else ()
