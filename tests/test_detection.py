@@ -151,7 +151,7 @@ def test_the_latest_result_before_the_index_date_and_only_affirmed_findings(tmp_
     records = with_reach(geras.load(events=events, people=people, notes=notes), date(2015, 1, 1), date(2021, 1, 1))
     cohort, notes = with_notes(own_cohort(people.assign(index_date="2020-06-30"), records, None), 365)
     coding = Coding(365, {}, ["walker"], False)
-    said = Readings(note_reader(coding, ["a walker", "walker wife"]), tmp_path, 1).of(notes)
+    said = Readings(note_reader(coding, ["a walker", "walker wife"]), records.engine, tmp_path, 1).of(notes)
     found = gathered(cohort, cohort.frame(), said, coding)
     expected = {
         "level: albumin": [1, -1, -1, 0],

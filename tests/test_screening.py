@@ -198,5 +198,10 @@ def test_the_command_writes_a_table_and_a_page_in_which_text_stays_text(study, t
 )
 def test_only_what_is_affirmed_of_the_person_is_quoted(text, finding, word):
     quoter = _Quoter([Cue("", concept="walker"), Cue("", phrases=("walker",))])
-    quoted = quoter.quoted(pa.record_batch({"text": [text], "cues": [[0, 1]], "_at": [0]})).set_index("cue").evidence
+    quoted = (
+        quoter.quoted(pa.record_batch({"text": [text], "cues": [[0, 1]], "_at": [0]}))
+        .to_pandas()
+        .set_index("cue")
+        .evidence
+    )
     assert (quoted.get(0), quoted.get(1)) == (finding, word)

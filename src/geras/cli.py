@@ -22,7 +22,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # A Windows console may lack a file name's letters.
-    options = vars(_parser().parse_args(arguments))
+    known, extra = (parser := _parser()).parse_known_args(arguments)
+    if extra:  # A word that is out of place may be a URL with its password.
+        parser.error(f"unrecognized arguments: {' '.join('(a URL)' if '://' in word else word for word in extra)}")
+    options = vars(known)
     try:
         print(_run(options.pop("command"), options))
     except GerasError as error:
@@ -285,10 +288,10 @@ def _add_reading_options(parser: argparse.ArgumentParser) -> None:
         "--date-format", metavar="FORMAT", help="for ambiguous dates: %%d/%%m/%%Y, %%m/%%d/%%Y, excel or sas"
     )
     _add_room_options(group)
-    group.add_argument("--engine", choices=["duckdb"], default="duckdb", help="what runs the queries")
 
 
 def _add_room_options(group: Any) -> None:
+    group.add_argument("--engine", choices=["duckdb", "spark"], help="what runs the queries (default: duckdb)")
     group.add_argument("--cache", metavar="DIR", help="keep converted copies of slow files here, for later runs")
     group.add_argument(
         "--memory", metavar="SIZE", help="the engine's limit, such as 8GB, beyond which it uses the disk"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -9,10 +10,9 @@ import pyarrow as pa
 
 from geras.api.reading import FilePath, ReadOptions, opened, plain_errors, refuse_unknown
 from geras.errors import GerasError, counted
-from geras.parallel import in_parallel
-from geras.records.engine import Engine, read_parquet
+from geras.records.engine import Engine
+from geras.records.sql import quoted, select_list
 from geras.report.text import reading_cautions
-from geras.sources.files.file import write_batches
 from geras.sources.mapping import Needs
 from geras.sources.notes import Notes, notes_in
 from geras.store import outputs
@@ -51,8 +51,8 @@ def mentions_to_file(notes: Any, output: FilePath, **options: Unpack[MentionOpti
         target = outputs.checked_target(output, outputs.TABLE_FORMATS)
         with outputs.work_folder(target) as work, _found(notes, target, work, options) as (read, relation):
             engine = read.records.engine
-            with outputs.staged(target) as partial:
-                outputs.write_table(engine, _fit_for(target.suffix.lower(), relation), partial, target.suffix)
+            with outputs.staged(target) as staged:
+                outputs.write_table(engine, _fit_for(target.suffix.lower(), relation), staged, target.suffix)
             total, found = engine.count(read.relation), engine.count(relation)
             present = engine.count(f"{relation} WHERE status = 'present' AND subject = 'patient'")
     summary = (
@@ -67,11 +67,9 @@ def _found(notes: Any, target: Path | None, work: Path | None, options: MentionO
     threads = thread_count(options.get("threads"))
     with opened(notes, Needs.of_notes(set()), work, options) as records:
         read, engine = notes_in(records), records.engine
-        lexicon = _lexicon(options, engine)
+        lexicon = _lexicon(options, engine.local)
         outputs.refuse_to_overwrite([target], [*records.paths, *lexicon.paths])
-        reader, path = Reader(lexicon), engine.scratch / f"{engine.new_name('mentions')}.parquet"
-        write_batches(in_parallel(lambda batch: _rows(reader, batch), read.batches("Finding mentions"), threads), path)
-        yield read, read_parquet([path])
+        yield read, read.mapped(partial(_rows, Reader(lexicon)), "Finding mentions", "note_id", threads, in_order=True)
 
 
 def _lexicon(options: MentionOptions, engine: Engine) -> Lexicon:
@@ -90,10 +88,8 @@ def _rows(reader: Reader, batch: pa.RecordBatch) -> pa.Table:
 
 
 def _fit_for(suffix: str, relation: str) -> str:
-    if suffix == ".dta":  # Stata reserves the word.
-        return f'(SELECT * RENAME ("end" AS _end) FROM {relation})'
-    if suffix != ".csv":
-        return relation
-    # A spreadsheet would run a term such as "+ve Romberg" as a formula.
-    guarded = (rf"regexp_replace({name}, '^([=+@-])', '''\1') AS {name}" for name in ("concept", "text"))
-    return f"(SELECT * REPLACE ({', '.join(guarded)}) FROM {relation})"
+    # Stata reserves the word "end", and a spreadsheet would run a term such as "+ve Romberg" as a formula.
+    columns = {"_end" if (name, suffix) == ("end", ".dta") else name: quoted(name) for name in ("note_id", *COLUMNS)}
+    if suffix == ".csv":
+        columns |= {name: rf"regexp_replace({name}, '^([=+@-])', '''\1')" for name in ("concept", "text")}
+    return f"(SELECT {select_list(columns)} FROM {relation})"

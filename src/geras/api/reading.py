@@ -1,7 +1,7 @@
 """The verbs that only read a source, and what every verb needs to open one."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from geras.errors import GerasError, not_one_of
 from geras.records.engine import Engine
 from geras.records.tables import Records
+from geras.sources.files.spark_table import is_spark_session, is_spark_table
 from geras.sources.loading import read_records
 from geras.sources.mapping import Needs
 
 if TYPE_CHECKING:
     from geras.report.check import Check
 
+ENGINES = ("duckdb", "spark")
 FilePath = str | os.PathLike[str]
 
 
@@ -23,7 +25,7 @@ class ReadOptions(TypedDict, total=False):
     date_format: str | None
     cache: FilePath | None
     memory: str | None
-    engine: str
+    engine: Any  # "duckdb", "spark" or a SparkSession.
 
 
 def load(
@@ -71,16 +73,29 @@ def opened(data: Any, needs: Needs | None, work: Path | None, options: ReadOptio
 
 
 def _read(data: Any, needs: Needs | None, work: Path | None, options: ReadOptions) -> Records:
-    if options.get("engine", "duckdb") != "duckdb":
-        raise GerasError(not_one_of("an engine", options["engine"], ["duckdb"]))
+    tables = data.values() if isinstance(data, Mapping) else [data]
+    sessions = [table.sparkSession if is_spark_table(table) else table for table in tables]
+    chosen = options.get("engine") or next(filter(is_spark_session, sessions), "duckdb")
+    if not is_spark_session(chosen) and chosen not in ENGINES:
+        raise GerasError(not_one_of("an engine", str(chosen), ENGINES))
     if cache := Path(given) if (given := options.get("cache")) else work:
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     engine = Engine(work or cache, options.get("memory"), for_text=bool(needs and "notes" in needs.tables))
     try:
+        if chosen != "duckdb":
+            engine = _spark(engine, next(filter(is_spark_session, [chosen, *sessions]), None), options.get("memory"))
         return read_records(data, engine, needs=needs, date_format=options.get("date_format"), cache=cache)
     except BaseException:
         engine.close()
         raise
+
+
+def _spark(local: Engine, session: Any, memory: str | None) -> Engine:
+    try:
+        from geras.records.spark.engine import Spark
+    except ModuleNotFoundError:
+        raise GerasError('Spark is an extra. Install it from the folder of geras: pip install ".[spark]"') from None
+    return Spark(local, session, memory)
 
 
 def refuse_unknown(options: Iterable[str], known: type) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -16,7 +16,6 @@ from threadpoolctl import threadpool_limits
 from geras.api.reading import FilePath, ReadOptions, opened, plain_errors, refuse_unknown
 from geras.errors import GerasError
 from geras.features.readings import Readings
-from geras.records.engine import Engine
 from geras.screening.choices import Choices
 from geras.screening.recipe import Screening
 from geras.screening.write_up import WriteUp
@@ -71,10 +70,10 @@ def screen(
         needs = replace(kind().needs.plus("type", drugs_and_tests=True), own_columns=True)
         needs = needs if frozen.reader else replace(needs, tables=needs.tables - {"notes"})
         records = stack.enter_context(opened(data, needs, work, options))
-        readings = Readings(frozen.reader, work, threads) if frozen.reader else None
+        readings = Readings(frozen.reader, records.engine, work, threads) if frozen.reader else None
         for earlier in (choices.previous, target):
             if readings and isinstance(earlier, str | os.PathLike) and (saved := _beside(Path(earlier))[2]).is_file():
-                readings.take_up(saved, records.engine)
+                readings.take_up(saved)
         if target and isinstance(choices.previous, str | os.PathLike):
             outputs.refuse_to_overwrite([target], list(filter(Path.exists, [Path(choices.previous)])))
 
@@ -84,9 +83,11 @@ def screen(
         if target:
             page, others, saved = _beside(target)
             outputs.refuse_to_overwrite([target, page, others, saved], records.paths)
-            with ExitStack() as files, closing(Engine(work)) as engine:
+            with ExitStack() as files:
                 for path, rows in ((others, listing.others()), (target, table)):
-                    outputs.write_frame(engine, rows, files.enter_context(outputs.staged(path)), path.suffix)
+                    outputs.write_frame(
+                        records.engine.local, rows, files.enter_context(outputs.staged(path)), path.suffix
+                    )
                 files.enter_context(outputs.staged(page)).write_text(write_up.page(), encoding="utf-8")
                 if readings and eligible.notes:
                     readings.save(eligible.notes, files.enter_context(outputs.staged(saved)))

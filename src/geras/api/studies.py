@@ -71,6 +71,7 @@ def run(
     threads: int | None = None,
     memory: str | None = None,
     cache: FilePath | None = None,
+    engine: Any = None,
     **changes: Any,
 ) -> Results:
     """Run a study, or resume it, and write its folder.
@@ -86,7 +87,9 @@ def run(
             raise GerasError(f"{output} is the data's own folder. Give the results a folder of their own.")
         folder = StudyFolder(target, settings.NAME)
         steps = Steps(folder.path / STEPS)
-        reading = ReadOptions(date_format=settings.date_format, memory=memory, cache=cache or steps.folder)
+        reading = ReadOptions(
+            date_format=settings.date_format, memory=memory, cache=cache or steps.folder, engine=engine
+        )
         with outputs.work_folder(folder.path) as work, ExitStack() as stack:
             if isinstance(settings, Study):
                 records = stack.enter_context(opened(settings.data, settings.needs, work, reading))
@@ -148,10 +151,8 @@ def _fingerprints(study: Study, records: Records) -> dict[str, Any]:
         tables = {}
         if not (isinstance(study.data, Path) and records.is_all_in_paths):
             for name, relation in records.relations.items():
-                rows, total = engine.rows(
-                    f"SELECT count(*), sum(hash(t)) FROM (SELECT COLUMNS('^[^_]') FROM {relation}) t"
-                )[0]
-                tables[name] = {"rows": rows, "hash": f"{total or 0:x}"}
+                rows, total = engine.rows(f"SELECT count(*), sum(hash({engine.columns(relation)})) FROM {relation}")[0]
+                tables[name] = {"rows": rows, "hash": f"{int(total or 0):x}"}
     is_given = records.is_all_in_paths
     return {"inputs": inputs, "tables_given_in_python" if is_given else "tables_read": tables}
 

@@ -12,11 +12,8 @@ import pyarrow as pa
 
 from geras.api.reading import FilePath, ReadOptions, opened, plain_errors, refuse_unknown
 from geras.errors import GerasError, counted
-from geras.parallel import in_parallel
-from geras.records.engine import read_parquet
 from geras.report.text import reading_cautions
 from geras.report.topic_page import render
-from geras.sources.files.file import write_batches
 from geras.sources.keyed import read_keyed, word
 from geras.sources.mapping import Needs
 from geras.sources.notes import Notes, notes_in
@@ -127,10 +124,7 @@ def _applied(
     target, work = output or (None, None)
     with _notes(notes, set(), work, options) as read:
         outputs.refuse_to_overwrite([target], [*read.records.paths, *Path(folder).glob(TABLE)])
-        engine = read.records.engine
-        path = engine.scratch / f"{engine.new_name('present')}.parquet"
-        write_batches(in_parallel(lambda batch: _rows(model, batch), read.batches("Finding topics"), threads), path)
-        yield read, read_parquet([path])
+        yield read, read.mapped(lambda batch: _rows(model, batch), "Finding topics", "note_id", threads, in_order=True)
 
 
 def _rows(model: TopicModel, batch: pa.RecordBatch) -> pa.Table:

@@ -184,6 +184,8 @@ def with_reach(records: Records, begin: date | None, end: date | None) -> Record
         raise GerasError("A study needs dated events, and these have no dates.")
     if "people" not in records.relations:
         raise GerasError("A study needs a table of people, with person_id, birth_date and sex, and the data have none.")
+    if records.cover_is_inferred:  # It ends with the last visit, which would tell the future and not who has left.
+        records = replace(records, relations={k: rows for k, rows in records.relations.items() if k != "coverage"})
     span = span_of(records)
     if not span:
         first, last = _NO_BEGINNING, _NO_END

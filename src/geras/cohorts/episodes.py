@@ -83,5 +83,5 @@ def _after_a_gap(claims: str, days: int) -> str:
     before = "lag(date) OVER (PARTITION BY person_id, list ORDER BY date)"
     return (
         f"SELECT DISTINCT person_id, date FROM (SELECT *, {before} AS earlier FROM ({claims})) "
-        f"WHERE earlier IS NULL OR date - earlier > {days}"
+        f"WHERE earlier IS NULL OR date > earlier + {days}"
     )

@@ -10,7 +10,7 @@ from geras.cohorts import episodes
 from geras.cohorts.cohort import Cohort, shown_span
 from geras.errors import GerasError
 from geras.instruments.patterns import CodeLists
-from geras.records.sql import literal
+from geras.records.sql import days_from, literal
 from geras.records.windows import ALLOWED_GAP_DAYS, MAX_WINDOW_DAYS
 from geras.sources.keyed import Keyed
 
@@ -60,14 +60,14 @@ class FollowUp:
         dates = records.engine.table(self._dates(name, having))
         self._refuse_to_outrun(name, dates)
         later = f"""
-            SELECT x."row", e.date - x.index_date AS day,
+            SELECT x."row", {days_from("x.index_date", "e.date")} AS day,
                 row_number() OVER (PARTITION BY x."row" ORDER BY e.date) AS nth
             FROM {dates} e JOIN {exits} x ON x.person_id = e.person_id
-                AND e.date - x.index_date BETWEEN 1 AND x.followed"""
+                AND {days_from("x.index_date", "e.date")} BETWEEN 1 AND x.followed"""
         at_risk = "followed > 0"
         if name not in (DEATH, *REPEATING):  # A state, which no one can enter who is in it already.
             days = episodes.NURSING_CLEAR_DAYS if name not in self._own_names() else MAX_WINDOW_DAYS
-            before = f"e.person_id = x.person_id AND x.index_date - e.date BETWEEN 0 AND {days}"
+            before = f"e.person_id = x.person_id AND e.date BETWEEN x.index_date - {days} AND x.index_date"
             at_risk += f' AND "row" NOT IN (SELECT x."row" FROM {dates} e JOIN {exits} x ON {before})'
         found = records.engine.pandas(f"""
             SELECT "row", any_value(followed) AS followed, any_value(died) AS died, any_value(in_reach) AS in_reach,
@@ -125,5 +125,5 @@ class FollowUp:
         deaths = f"SELECT person_id, min(date) AS death FROM ({self._dates(DEATH)}) GROUP BY person_id"
         return records.engine.table(f"""
             SELECT "row", person_id, index_date, {died} AS died, {last} = index_date + {self.horizon} AS in_reach,
-                CASE WHEN {died} THEN death ELSE least({last}, {covered}) END - index_date AS followed
+                {days_from("index_date", f"CASE WHEN {died} THEN death ELSE least({last}, {covered}) END")} AS followed
             FROM {self.cohort.relation} LEFT JOIN ({deaths}) USING (person_id)""")

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from geras.cohorts.cohort import Cohort
 from geras.features.readings import Said
-from geras.parallel import in_parallel
 from geras.sources.notes import Notes
 from geras.text.lexicon import built_in
 from geras.text.reader import AFFIRMED, PhraseReader, Reader
@@ -45,10 +44,11 @@ def passages(cohort: Cohort, said: Said, wanted: pd.DataFrame, cues: Mapping[str
     )
     asked = engine.table(f"SELECT _at, list(DISTINCT cue) AS cues FROM {tried} GROUP BY _at")
     texts = engine.view(f"SELECT text, _at, cues FROM {cohort.records.relations['notes']} JOIN {asked} USING (_at)")
-    batches = Notes(cohort.records, texts, engine.count(asked)).batches("Finding passages", key="cues")
-    if not (quoted := list(in_parallel(_Quoter([cues[name] for name in names]).quoted, batches, threads))):
+    if not (count := engine.count(asked)):
         return nothing
-    found = engine.pandas(f"SELECT * FROM {tried}").merge(pd.concat(quoted), on=["_at", "cue"])
+    quoter = _Quoter([cues[name] for name in names])
+    quoted = Notes(cohort.records, texts, count).mapped(quoter.quoted, "Finding passages", "cues", threads)
+    found = engine.pandas(f"SELECT * FROM {quoted} JOIN {tried} USING (_at, cue)")
     found = found.sort_values("recency").drop_duplicates(["row", "cue"], keep="last")
     return found.assign(row=found.row.astype(int), name=names.take(found.cue))[nothing.columns]
 
@@ -61,7 +61,7 @@ class _Quoter:
         listed = [(number, phrase, cue.least) for number, cue in enumerate(cues) for phrase in cue.phrases]
         self._listed = pd.DataFrame(listed, columns=["cue", "concept", "least"]).astype({"concept": str, "cue": int})
 
-    def quoted(self, batch: pa.RecordBatch) -> pd.DataFrame:
+    def quoted(self, batch: pa.RecordBatch) -> pa.Table:
         """`_at`, `cue` and `evidence`."""
         texts = batch["text"]
         asked = pd.DataFrame({"note": batch["cues"].value_parent_indices(), "cue": batch["cues"].flatten()})
@@ -75,8 +75,9 @@ class _Quoter:
         # A score is quoted where its value was read, which is at its last mention.
         found = found.assign(is_whole=found.is_whole | found.value.notna()).sort_values(["hits", "is_whole", "start"])
         best, strings = found.drop_duplicates(["note", "cue"], keep="last"), texts.to_pylist()
-        snippets = pd.Series([_snippet(strings[row.note], row) for row in best.itertuples()], best.index, str)
-        return best[["cue"]].assign(_at=batch["_at"].to_numpy()[best.note.to_numpy(int)], evidence=snippets.to_numpy())
+        snippets = pa.array([_snippet(strings[row.note], row) for row in best.itertuples()], pa.string())
+        at = batch["_at"].take(best.note.to_numpy(int))
+        return pa.table({"_at": at, "cue": best.cue.to_numpy(np.int64), "evidence": snippets})
 
 
 def _between(doubts: pa.Table, found: pd.DataFrame) -> pd.DataFrame:

@@ -22,11 +22,12 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
+ROW_BITS = 40  # `_at` holds a row's index in these bits, and its file's number above them.
 _MOST_SLICES = 64
 
 
 class QueryError(GerasError):
-    """A failed query. DuckDB's own words can quote patient data, so they stay in `detail`."""
+    """A failed query. The engine's own words can quote patient data, so they stay in `detail`."""
 
     def __init__(self, cause: Exception) -> None:
         super().__init__(
@@ -76,6 +77,15 @@ class Engine:
         if for_text:
             self.run("SET disable_parquet_prefetching = true")
 
+    @property
+    def local(self) -> "Engine":
+        """The engine of this machine, for small tables and the headers of files."""
+        return self
+
+    def taken(self, relation: str) -> str:
+        """A small table of the local engine, in this one."""
+        return relation
+
     def new_name(self, stem: str) -> str:
         return f"{stem}_{next(self._numbers)}"
 
@@ -98,6 +108,10 @@ class Engine:
     def any(self, rows: str) -> bool:
         """Whether a relation, perhaps with a WHERE, has a row."""
         return bool(self.rows(f"SELECT 1 FROM {rows} LIMIT 1"))
+
+    def columns(self, relation: str) -> str:
+        """For a SELECT: all but geras's own bookkeeping."""
+        return ", ".join(quoted(name) for name in self.types(relation) if not name.startswith("_"))
 
     def repeats(self, rows: str, keys: str) -> bool:
         return self.any(f"{rows} GROUP BY {keys} HAVING count(*) > 1")
@@ -127,6 +141,18 @@ class Engine:
 
     def table(self, sql: str) -> str:
         return self._create("table", sql)
+
+    def stored(self, sql: str) -> str:
+        """A table that may be large, and is kept on disk."""
+        self.write(sql, path := self.scratch / f"{self.new_name('rows')}.parquet")
+        return self.view(f"SELECT * FROM {read_parquet([path])}")
+
+    def parquet(self, paths: Sequence[Path], first: int | None = None) -> str:
+        """The files as one relation. Given the number of the `first`, it has `_at` too."""
+        if first is None:
+            return read_parquet(paths)
+        at = f"((CAST(file_index AS BIGINT) + {first}) << {ROW_BITS}) + file_row_number"
+        return f"(SELECT {at} AS _at, * FROM {read_parquet(paths)})"
 
     def table_by_person(self, rows: str, query: Callable[[str], str]) -> str:
         """The table of a query that groups `rows` by person. `query` is given the rows to read.
@@ -162,7 +188,10 @@ class Engine:
             yield
         finally:
             while len(self._created) > before:
-                self.run(f"DROP {self._created.pop()}")
+                self._drop(self._created.pop())
+
+    def _drop(self, created: str) -> None:
+        self.run(f"DROP {created}")
 
     def write(self, sql: str, path: Path, file_format: str = "parquet") -> None:
         groups = ", ROW_GROUP_SIZE 2048" if self._for_text and file_format == "parquet" else ""

@@ -63,5 +63,10 @@ def first_that_holds(cases: Iterable[tuple[str, str]], otherwise: str = "NULL") 
     return f"CASE{branches} ELSE {otherwise} END" if branches else otherwise
 
 
+def days_from(first: str, last: str) -> str:
+    """One date less another is an interval on Spark, and not a number."""
+    return f"date_diff('day', {first}, {last})"
+
+
 def select_list(columns: Mapping[str, str]) -> str:
     return ", ".join(f"{expression} AS {quoted(name)}" for name, expression in columns.items())

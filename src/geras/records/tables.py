@@ -109,7 +109,7 @@ class Records:
         """`people`, `events`, `notes` or `coverage`, as geras understood it."""
         if table not in self.relations:
             raise GerasError(not_one_of("a table of these records", table, self.relations))
-        return self.engine.pandas(f"SELECT COLUMNS('^[^_]') FROM {self.relations[table]}")
+        return self.engine.pandas(f"SELECT {self.engine.columns(self.relations[table])} FROM {self.relations[table]}")
 
     def close(self) -> None:
         """Remove the working copies now, rather than when Python exits."""

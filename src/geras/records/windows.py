@@ -7,7 +7,7 @@ from statistics import median
 
 from geras.errors import GerasError
 from geras.records.engine import Engine
-from geras.records.sql import all_of, is_in, literal
+from geras.records.sql import all_of, days_from, is_in, literal
 from geras.records.systems import DIAGNOSES
 from geras.records.tables import Records
 
@@ -168,7 +168,7 @@ def ages(people: str, day: str) -> dict[str, str]:
     alive = f"{birth} <= {day} AND {birth} > {day} - {round((OLDEST + 1) * 365.25)}"
     return {
         "age": f"CASE WHEN {alive} THEN floor(({digits(day)} - {digits(birth)}) / 10000.0) ELSE floor({stated}) END",
-        "exact_age": f"CASE WHEN {alive} THEN ({day} - {birth}) / 365.25 ELSE {stated} END",
+        "exact_age": f"CASE WHEN {alive} THEN {days_from(birth, day)} / 365.25 ELSE {stated} END",
     }
 
 

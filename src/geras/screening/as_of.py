@@ -9,7 +9,7 @@ import pandas as pd
 from geras.cohorts.cohort import shown_span, with_reach
 from geras.errors import GerasError
 from geras.features.evidence import DRUGS
-from geras.records.sql import first_that_holds, is_in, literal
+from geras.records.sql import days_from, first_that_holds, is_in, literal
 from geras.records.systems import CLAIM_CODES
 from geras.records.tables import Records
 from geras.records.windows import ALLOWED_GAP_DAYS, last_day
@@ -74,7 +74,8 @@ def completeness(records: Records, day: date) -> tuple[Table | None, list[str]]:
     if periods < 2 * _LATEST:
         return None, []
     counts = records.engine.pandas(
-        f"SELECT kind, ({literal(day)} - date) // {_PERIOD} AS period, count(DISTINCT person_id) AS people FROM "
+        f"SELECT kind, {days_from('date', literal(day))} // {_PERIOD} AS period, count(DISTINCT person_id) AS "
+        "people FROM "
         f"({' UNION ALL '.join(dated)}) WHERE date > {literal(day - timedelta(periods * _PERIOD))} GROUP BY 1, 2"
     )
     people = counts.pivot(index="kind", columns="period", values="people").reindex(columns=range(periods)).fillna(0)

@@ -12,7 +12,7 @@ from geras.cohorts.conditions import Condition
 from geras.cohorts.tables import with_covariates
 from geras.errors import GerasError
 from geras.features.notes import WindowNotes, with_notes
-from geras.records.sql import is_in, literal
+from geras.records.sql import days_from, is_in, literal
 from geras.records.systems import DIAGNOSES, TITLES
 from geras.records.tables import Records
 from geras.records.windows import ALLOWED_GAP_DAYS
@@ -103,7 +103,8 @@ def cover_lag(records: Records, day: date) -> int:
     """The days by which the table of cover lags behind the as-of day, as it does when it ends with a month."""
     if not (coverage := records.relations.get("coverage")):
         return 0
-    ends = f'(SELECT {literal(day)} - max("end") AS lag FROM {coverage} GROUP BY person_id)'
+    lag = days_from('max("end")', literal(day))
+    ends = f"(SELECT {lag} AS lag FROM {coverage} GROUP BY person_id)"
     return int(records.engine.value(f"SELECT median(lag) FROM {ends} WHERE lag <= {ALLOWED_GAP_DAYS}") or 0)
 
 

@@ -75,7 +75,7 @@ def read_table(
 
     In a table `of_answers`, "none" is an answer, and a data frame's empty row is someone who gave none.
     """
-    reader = Reader(engine)
+    reader = Reader(local := engine.local)
     known = {name for column in columns for name in (column, *_OTHER_NAMES.get(column, ()))}
     files = reader.open_given(given, role, Hints(known.__contains__))
     names = _names(files, columns, required, role)
@@ -93,10 +93,10 @@ def read_table(
     cells = (f"nullif({trimmed(table.text(c))}, '')" if of_answers else table.filled(c) for c in table.types)
     filled = "TRUE" if of_answers and not files[0].path else f"coalesce({', '.join(cells)}) IS NOT NULL"
     written = {f"{WRITTEN}{name}": as_given(cleaning, name) for name in names} if others is as_given else {}
-    relation = engine.table(cleaning.select(read | written, f"{outcome} IS NULL AND {filled}") + " ORDER BY _at")
-    if not (may_be_empty or engine.any(relation)):
+    relation = local.table(cleaning.select(read | written, f"{outcome} IS NULL AND {filled}") + " ORDER BY _at")
+    if not (may_be_empty or local.any(relation)):
         raise GerasError(f"{table.name} has no rows. Export it again.")
-    return Keyed(table.name, relation, list(read), [file.path for file in files if file.path])
+    return Keyed(table.name, engine.taken(relation), list(read), [file.path for file in files if file.path])
 
 
 def _names(files: Sequence[File], columns: Collection[str], required: Sequence[str], role: str) -> dict[str, str]:

@@ -10,10 +10,10 @@ from geras.records.engine import Engine
 from geras.records.tables import Records
 from geras.sources import dates
 from geras.sources.assembly import Assembly
-from geras.sources.database_url import DatabaseUrl, as_url
-from geras.sources.files.columnar import Frame
+from geras.sources.database_url import as_url
 from geras.sources.files.file import File, Hints, RemoteTable
 from geras.sources.files.reader import Reader, files_below, is_table_file
+from geras.sources.files.spark_table import is_spark_session
 from geras.sources.layouts import fhir, medicare, meds, mimic, native, omop
 from geras.sources.mapping import Needs
 
@@ -35,12 +35,16 @@ def read_records(
     with reader.connections:
         if isinstance(data, Mapping):
             used = _read_named_tables(data, assembly)
+        elif is_spark_session(data):
+            tables = [reader.frame(data.table(table.name), table.name) for table in data.catalog.listTables()]
+            used = _read_schema(tables, "The session's current database", "Choose another with USE", assembly)
         elif url := as_url(data):
-            used = _read_database(url, assembly)
+            remedy = "Name the schema at the end of the URL, as in ?schema=cdm, or map your own tables in a source.toml"
+            used = _read_schema(reader.connect(url).tables(), str(url), remedy, assembly)
         elif isinstance(data, str | os.PathLike):
             used = _read_path(Path(data), assembly)
         else:
-            used = _recognise([Frame(data, "the table")], assembly)
+            used = _recognise([reader.frame(data, "the table")], assembly)
     paths, read = ([reader.origin(file.path) for file in files if file.path] for files in (used, reader.numbered))
     records.paths += dict.fromkeys(paths)
     records.unneeded = set(paths).difference(read)
@@ -49,7 +53,11 @@ def read_records(
 
 
 def _read_named_tables(tables: Mapping[str, Any], assembly: Assembly) -> list[File]:
+    """The four tables, or those of another layout under its own names."""
     for name in tables.keys() - set(native.TABLES):
+        files = [assembly.reader.frame(t, str(n)) for n, t in tables.items() if hasattr(t, "columns")]
+        if len(files) == len(tables) and any(layout.recognises(files) for layout in _LAYOUTS.values()):
+            return _recognise(files, assembly)
         raise GerasError(not_one_of("one of the four tables", str(name), native.TABLES))
     used: list[File] = []
     for kind in native.TABLES:
@@ -59,16 +67,12 @@ def _read_named_tables(tables: Mapping[str, Any], assembly: Assembly) -> list[Fi
     return used
 
 
-def _read_database(url: DatabaseUrl, assembly: Assembly) -> list[File]:
+def _read_schema(tables: Sequence[File], name: str, remedy: str, assembly: Assembly) -> list[File]:
     """A schema holds partitions, views and old copies beside its tables, so only exact names count as ours."""
-    tables: Sequence[File] = assembly.reader.connect(url).tables()
     if not any(layout.recognises(tables) for layout in _LAYOUTS.values()):
         tables = [table for table in tables if table.name.lower() in native.TABLES]
     if not tables:
-        raise GerasError(
-            f"{url} has no table called events or notes, and none of OMOP's.\n"
-            "Name the schema at the end of the URL, as in ?schema=cdm, or map your own tables in a source.toml."
-        )
+        raise GerasError(f"{name} has no table called events or notes, and none of OMOP's.\n{remedy}.")
     used = _recognise(tables, assembly)
     assembly.records.not_read.clear()  # Unlike a file in the data's folder, another table is no sign of an oversight.
     return used

@@ -3,8 +3,10 @@
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
+from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +14,13 @@ import pyarrow.compute as pc
 
 from geras import progress
 from geras.errors import GerasError
+from geras.parallel import in_parallel
 from geras.records.tables import Records
 from geras.sources.files.columnar import Frame
+from geras.sources.files.file import write_batches
 
 MAX_CHARACTERS = 1_000_000
-_BATCH_NOTES, _BATCH_BYTES = 1024, 1 << 20
+_BATCH_NOTES, _BATCH_BYTES, _BATCHES_IN_A_PART = 1024, 1 << 20, 50
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,37 @@ class Notes:
                 for part in _parts(batch["text"], lambda row, at=batch["_at"]: self.records.locate(at[row].as_py())):  # type: ignore[misc]
                     yield batch[part]
                 done += len(batch)
+
+    def mapped(
+        self,
+        work: Callable[[pa.RecordBatch], pa.Table],
+        doing: str,
+        key: str,
+        threads: int,
+        in_order: bool = False,
+        resumed_by: Path | None = None,
+    ) -> str:
+        """The relation of what `work` makes of each batch. There must be a note. On Spark, no text comes here.
+
+        Each part that is finished is kept in a file whose name begins as `resumed_by` does, and ends in .checkpoint.
+        """
+        engine: Any = self.records.engine
+        if engine.local is not engine:
+            longest = f"SELECT _at, length(text) FROM {self.relation} WHERE length(text) > {MAX_CHARACTERS} LIMIT 1"
+            for at, length in engine.rows(longest):
+                raise _too_long(self.records.locate(at), length)
+            query = f"SELECT {key}, text, _at FROM {self.relation}" + " ORDER BY _at" * in_order
+            with engine.step(doing):
+                return str(engine.mapped(query, lambda b: pa.concat_tables(work(b[p]) for p in _parts(b["text"], str))))
+        tables, paths = in_parallel(work, self.batches(doing, key), threads), []
+        stem = resumed_by or engine.scratch / engine.new_name("mapped")
+        for first in tables:
+            paths.append(path := stem.with_name(f"{stem.name}-{uuid4().hex}.checkpoint"))
+            write_batches(
+                chain([first], islice(tables, _BATCHES_IN_A_PART - 1)), partial := path.with_suffix(".partial")
+            )
+            partial.replace(path)
+        return str(engine.parquet(paths))
 
 
 def notes_in(records: Records) -> Notes:
@@ -63,13 +98,17 @@ def texts_of(given: Any) -> Iterator[pa.Array]:
         done += len(chunk)
 
 
+def _too_long(place: str, length: int) -> GerasError:
+    return GerasError(
+        f"{place}: the note has {length:,} characters, and the limit is {MAX_CHARACTERS:,}.\n"
+        "Split it, or remove it if it is an embedded document."
+    )
+
+
 def _parts(texts: pa.Array, place_of: Callable[[int], str]) -> list[slice]:
     """Slices of about a megabyte, so that long notes need no more memory than short ones."""
     lengths = pc.utf8_length(texts).fill_null(0).to_numpy()
     for row in np.flatnonzero(lengths > MAX_CHARACTERS)[:1]:
-        raise GerasError(
-            f"{place_of(int(row))}: the note has {lengths[row]:,} characters, and the limit is {MAX_CHARACTERS:,}.\n"
-            "Split it, or remove it if it is an embedded document."
-        )
+        raise _too_long(place_of(int(row)), lengths[row])
     edges = [0, *(np.flatnonzero(np.diff(np.cumsum(lengths) // _BATCH_BYTES)) + 1).tolist(), len(lengths)]
     return [slice(start, end) for start, end in pairwise(edges)]

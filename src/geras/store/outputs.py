@@ -75,6 +75,11 @@ def work_folder(output: Path) -> Iterator[Path]:
 
 def write_table(engine: Engine, relation: str, path: Path, suffix: str) -> None:
     with engine.step("Writing the table"):
+        if engine.local is not engine:  # The rows come to this machine a part at a time.
+            engine.write(
+                f"SELECT * FROM {relation}", fetched := engine.scratch / f"{engine.new_name('result')}.parquet"
+            )
+            engine, relation = engine.local, engine.local.parquet([fetched])
         if (suffix := suffix.lower()) == ".xlsx":
             _write_workbook(engine, relation, path)
         elif suffix == ".dta":

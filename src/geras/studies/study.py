@@ -14,6 +14,9 @@ from geras.store.steps import Steps
 from geras.studies.study_file import PUBLISHED, setting
 
 if TYPE_CHECKING:
+    from geras.cohorts.cohort import Cohort
+    from geras.features.matrix import Features
+    from geras.features.notes import NoteReader, WindowNotes
     from geras.studies.frozen import Frozen, Profile
 
 DAYS = (1, 36_525)
@@ -28,6 +31,16 @@ class Run:
     threads: int
     folder: Path
     work: Path  # Private, and kept if the run is stopped.
+
+    def in_any_note(self, cohort: "Cohort", notes: "WindowNotes", reader: "NoteReader") -> "Features":
+        """One machine keeps a step for each stretch of notes. A cluster reads them on its executors."""
+        from geras.features.notes import in_any_note
+        from geras.features.readings import Readings
+
+        engine, rows = self.records.engine, cohort.frame().index
+        if engine.local is engine:
+            return in_any_note(notes, rows, reader, self.threads, self.steps)
+        return Readings(reader.only(set(reader.names)), engine, self.work, self.threads).of(notes).present(cohort, rows)
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,7 @@ class AnyStudy:
     UNUSED: ClassVar[Sequence[str]] = ()  # Those of the settings below that it does not take.
 
     study: str = setting(str, "", "The kind of study.")
-    data: Any = setting(Path, None, "The records: a file, a folder or a source.toml.", required=True)
+    data: Any = setting(Path, None, "The records: a file, a folder, a source.toml or a database URL.", required=True)
     title: str | None = setting(str, None, "The report's title.", example="Frailty in our patients")
     remark: str | None = setting(str, None, "What a reader must know, shown under the finding.", example="A pilot.")
     protocol: str = setting(

@@ -66,6 +66,9 @@ class File:
         """The row as the user would find it, given its place among the data rows."""
         return index + 1
 
+    def place(self, index: int) -> str:
+        return f"{self.name}, row {self.row_number(index)}"
+
 
 class SlowFile(File):
     """A file that is converted to Parquet once, because every query would otherwise parse it again."""

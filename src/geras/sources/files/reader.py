@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from geras.errors import GerasError, abridged
-from geras.records.engine import Engine, read_parquet
+from geras.records.engine import ROW_BITS, Engine, read_parquet
 from geras.records.sql import literal, quoted, select_list
 from geras.settings import STUDY_MARK
 from geras.sources.database_url import DatabaseUrl, refuse_url
 from geras.sources.files.columnar import Frame, ParquetFile
 from geras.sources.files.file import MAX_FILES, File, Hints, RemoteTable, SlowFile, Some, is_gzipped
+from geras.sources.files.spark_table import SparkTable, is_spark_table
 from geras.sources.files.table import Table
 
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ JSON_LINES = (".jsonl", ".ndjson")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 STATISTICAL = (".sas7bdat", ".xpt", ".dta", ".sav", ".zsav")
 PARQUET = (".parquet", ".pq")
-_ROW_BITS = 40  # `_at` holds a row's index in these bits, and its file's number above them.
 _CONVERSION = 1  # Raise this when a conversion changes, so that no cached copy is reused.
 
 
@@ -41,7 +41,7 @@ class _Shape:
 
 
 def place_of(file_number: int, row: int) -> int:
-    return (file_number << _ROW_BITS) + row
+    return (file_number << ROW_BITS) + row
 
 
 def suffix_of(path: Path) -> str:
@@ -115,7 +115,7 @@ class Reader:
             )
         # Each format's libraries are imported only when it is met.
         if suffix in PARQUET:
-            return [ParquetFile(path, name, self.engine)]
+            return [ParquetFile(path, name, self.engine.local)]
         if suffix in DELIMITED:
             from geras.sources.files.delimited import DelimitedFile
 
@@ -123,20 +123,20 @@ class Reader:
         if suffix in JSON_LINES:
             from geras.sources.files.json_lines import JsonLinesFile
 
-            return [JsonLinesFile(path, name, self.engine)]
+            return [JsonLinesFile(path, name, self.engine.local)]
         if suffix in WORKBOOKS:
             from geras.sources.files.workbook import sheets
 
             return sheets(path, name, hints)
         from geras.sources.files.statistical import StatisticalFile
 
-        return [StatisticalFile(path, name, suffix, self.engine, hints.encoding)]
+        return [StatisticalFile(path, name, suffix, self.engine.local, hints.encoding)]
 
     def open_given(self, given: Any, role: str, hints: Hints) -> Sequence[File]:
         """What a caller gave for one table: a file, a folder of parts, or a data frame."""
         refuse_url(given, f"The {role}")
         if not isinstance(given, str | os.PathLike):
-            return [Frame(given, f"the {role} table")]
+            return [self.frame(given, f"the {role} table")]
         path = Path(given)
         if not path.is_dir():
             return self.open(path, path.name, hints)
@@ -144,6 +144,12 @@ class Reader:
         if not parts:
             raise GerasError(f"{path} holds no file that geras can read.")
         return [f for part in parts for f in self.open(part, part.relative_to(path.parent).as_posix(), hints)]
+
+    def frame(self, given: Any, name: str) -> File:
+        """Only Spark can read its own table where it lies. For the local engine, the rows are fetched."""
+        if not is_spark_table(given):
+            return Frame(given, name)
+        return Frame(given.toArrow(), name) if self.engine.local is self.engine else SparkTable(given, name)
 
     def tables(
         self, files: Iterable[File], is_wanted: Callable[[str], object], some: Some | None = None
@@ -157,6 +163,8 @@ class Reader:
                 raise GerasError(f'{file.name}: two columns are called "{file.headers[column]}". Rename one.')
             if isinstance(file, Frame):
                 tables.append(self._attached(file, columns))
+            elif isinstance(file, SparkTable):
+                tables.append(self._on_spark(file, columns))
             elif isinstance(file, ParquetFile):
                 groups[_parquet_shape(file, columns)].append((file, file.path))
             elif isinstance(file, SlowFile):
@@ -177,33 +185,35 @@ class Reader:
         return first
 
     def locate(self, at: int, column: str | None = None, with_row: bool = True) -> str:
-        file = self.numbered[at >> _ROW_BITS]
-        place = f"{file.name}, row {file.row_number(at % (1 << _ROW_BITS))}" if with_row else file.name
+        file = self.numbered[at >> ROW_BITS]
+        place = file.place(at % (1 << ROW_BITS)) if with_row else file.name
         return place + (f', column "{file.headers[column].strip()}"' if column in file.headers else "")
 
     def by_file(self, table: Table, value: str) -> list[tuple[File, Any, int]]:
         """Each value that an expression takes in each file, with the first row that has it."""
         found = self.engine.rows(
-            f"SELECT min(_at), {value} FROM {table.relation} GROUP BY _at >> {_ROW_BITS}, 2 ORDER BY 1"
+            f"SELECT min(_at), {value} FROM {table.relation} GROUP BY _at >> {ROW_BITS}, 2 ORDER BY 1"
         )
-        return [(self.numbered[at >> _ROW_BITS], taken, at) for at, taken in found]
+        return [(self.numbered[at >> ROW_BITS], taken, at) for at, taken in found]
 
     def flattened(self, files: Sequence[File], how: object, write: Callable[[Path], object]) -> Table:
         """One table from files that are not tables. `write` gives each row its `place_of` in the column `place`."""
         copy = self._cached([*map(self._identity, files), how], write)
         first = place_of(len(self.numbered), 0)
         self.numbered += files
-        return Table(self.engine, "", "", {}).over(f"SELECT *, place + {first} AS _at FROM {read_parquet([copy])}")
+        return Table(self.engine, "", "", {}).over(
+            f"SELECT *, place + {first} AS _at FROM {self.engine.parquet([copy])}"
+        )
 
     def _table(self, shape: _Shape, parts: list[tuple[File, Path]]) -> Table:
         files = [file for file, _ in parts]
         columns = {key: expression for key, expression, _ in shape.columns}
-        columns["_at"] = f"((CAST(file_index AS BIGINT) + {len(self.numbered)}) << {_ROW_BITS}) + file_row_number"
+        rows = self.engine.parquet([path for _, path in parts], len(self.numbered))
         self.numbered += files
         return Table(
             self.engine,
             abridged([file.name for file in files], 2),
-            self.engine.view(f"SELECT {select_list(columns)} FROM {read_parquet([p for _, p in parts])}"),
+            self.engine.view(f"SELECT {select_list(columns | {'_at': '_at'})} FROM {rows}"),
             {key: kind for key, _, kind in shape.columns},
             dict(shape.date_units),
             shape.held_numbers,
@@ -213,8 +223,8 @@ class Reader:
         identity = [self._identity(file), file.encoding, columns]
 
         def convert(target: Path) -> None:
-            with self.engine.step(f"Converting {file.name}"):
-                numbers.write_text(json.dumps(sorted(file.convert(self.engine, columns, target))), "ascii")
+            with self.engine.local.step(f"Converting {file.name}"):
+                numbers.write_text(json.dumps(sorted(file.convert(self.engine.local, columns, target))), "ascii")
 
         self.copies.append(numbers := self._copy_of(identity).with_suffix(".json"))
         copy = self._cached(identity, convert, again=not numbers.exists())
@@ -242,12 +252,18 @@ class Reader:
         return copy
 
     def _shape_of(self, copy: Path, file: File, columns: list[str], held_numbers: Iterable[str]) -> _Shape:
-        types = self.engine.types(read_parquet([copy]))
+        types = self.engine.local.types(read_parquet([copy]))
         return _Shape(
             tuple((column, quoted(column), types[column]) for column in sorted(columns)),
             tuple(sorted((c, unit) for c, unit in file.date_units.items() if c in columns)),
             frozenset(held_numbers),
         )
+
+    def _on_spark(self, table: SparkTable, columns: list[str]) -> Table:
+        spark: Any = self.engine
+        rows, numbers = spark.frame(table.frame, {key: table.headers[key] for key in columns}, len(self.numbered))
+        self.numbered += [table] * numbers
+        return Table(self.engine, table.name, rows, {}).over(f"SELECT * FROM {rows}")
 
     def _attached(self, frame: Frame, columns: list[str]) -> Table:
         import numpy as np

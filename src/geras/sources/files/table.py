@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from geras.records.engine import Engine, read_parquet
+from geras.records.engine import Engine
 from geras.records.sql import listed, literal, quoted, select_list
 
 # Ways of writing "no value", in lower case.
@@ -58,9 +58,7 @@ class Table:
 
     def stored(self) -> "Table":
         """The same rows, worked out once and kept on disk."""
-        path = self.engine.scratch / f"{self.engine.new_name('rows')}.parquet"
-        self.engine.write(f"SELECT * FROM {self.relation}", path)
-        return replace(self, relation=self.engine.view(f"SELECT * FROM {read_parquet([path])}"))
+        return replace(self, relation=self.engine.stored(f"SELECT * FROM {self.relation}"))
 
     def over(self, sql: str) -> "Table":
         """Other rows that stem from these, and carry their `_at`."""

@@ -158,6 +158,6 @@ def _with_true_ages(patients: Table, admissions: Table, assembly: Assembly) -> T
     patients = patients.joined(admissions.over(first), "subject_id")
     births = Cleaning(assembly.reader, patients, Mapping({"birth_date": "dob"}))
     born = read_days(births, "birth_date", Outcome.UNKNOWN).sql
-    true_birth = f"CASE WHEN first_stay - {born} > 200 * 365 THEN first_stay - {round(91.4 * 365.25)} ELSE {born} END"
+    true_birth = f"CASE WHEN first_stay > {born} + 200 * 365 THEN first_stay - {round(91.4 * 365.25)} ELSE {born} END"
     kept = {column: column for column in ("subject_id", "gender", "dod", "_at")}
     return patients.over(births.select(kept | {"dob": true_birth}))

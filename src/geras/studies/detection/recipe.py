@@ -63,7 +63,7 @@ def run(study: Detection, run: Run) -> Findings:
         judged, splits, final_split = unseen, leaving_out(fold_of), (everyone, within(everyone, fold_of))
 
     selects = {NGRAMS, SELECTED} & set(study.approaches)
-    said = Readings(note_reader(coding), run.work, run.threads).of(notes) if notes else None
+    said = Readings(note_reader(coding), run.records.engine, run.work, run.threads).of(notes) if notes else None
     ngrams = all_ngrams(notes, rows.index, coding, study.min_holders, run.threads) if notes and selects else None
     approaches = Approaches(
         predictors := gathered(cohort, rows, said, coding, ngrams), labelled.is_case, study.min_holders

@@ -12,7 +12,7 @@ from geras.cohorts.follow_up import ADMISSION, DEATH, RECORDED, FollowUp
 from geras.cohorts.tables import own_cohort, with_covariates, with_own_outcomes
 from geras.errors import GerasError
 from geras.features.claims import with_visits
-from geras.features.notes import in_any_note, with_notes
+from geras.features.notes import with_notes
 from geras.features.topics import AFFIRMED_TOPIC, TOPIC, people_with_top_words, topic_reader
 from geras.instruments.code_table import read_code_table, united
 from geras.instruments.definition import built_in, with_window
@@ -71,7 +71,7 @@ def run(study: NoteFrailty, run: Run) -> Findings:
             '"marks".'
         )
     everyone = scored.frame()
-    held = in_any_note(notes, everyone.index, topic_reader(model), run.threads, run.steps)
+    held = run.in_any_note(scored, notes, topic_reader(model))
     both = [held.only([f"{kind}: {topic}" for topic in marks.topics]) for kind in (TOPIC, AFFIRMED_TOPIC)]
     present, otherwise = both if study.count_negated else both[::-1]
     association = Association(study, cohort, rows, outcome, run, present.held()[rows.index], otherwise.held(), held_out)

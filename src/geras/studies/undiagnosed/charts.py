@@ -110,8 +110,8 @@ def offer(sample: Sample, reviews: Reviews, condition: Condition, records: Recor
         }
     )
     inside = (
-        f"JOIN {listed} c ON e.person_id = TRY_CAST(c.person AS {records.id_type}) AND c.day - e.date BETWEEN 1 AND "
-        f"{sample.window_days}"
+        f"JOIN {listed} c ON e.person_id = TRY_CAST(c.person AS {records.id_type}) AND e.date BETWEEN "
+        f"c.day - {sample.window_days} AND c.day - 1"
     )
     parts = [
         "SELECT DISTINCT key, date, FALSE AS is_note, system AS kind, code AS text, value, unit FROM "
@@ -131,7 +131,8 @@ def offer(sample: Sample, reviews: Reviews, condition: Condition, records: Recor
     with engine.step("Preparing the charts for review"):
         reviews.offer(KIND, condition.question, items(), condition.keywords)
     load = engine.pandas(
-        f"SELECT key, count(*) AS notes, sum(len(string_split(text, ' '))) AS words FROM {entries} WHERE is_note GROUP "
+        f"SELECT key, count(*) AS notes, sum(array_length(string_split(text, ' '))) AS words FROM {entries} WHERE "
+        "is_note GROUP "
         "BY key"
     )
     return load.set_index("key").astype(int).reindex(charts.key, fill_value=0)

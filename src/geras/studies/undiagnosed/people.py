@@ -15,7 +15,7 @@ from geras.cohorts.conditions import Condition
 from geras.cohorts.episodes import events_with, first_diagnoses
 from geras.cohorts.matching import matched
 from geras.instruments.definition import built_in, with_window
-from geras.records.sql import literal
+from geras.records.sql import days_from, literal
 from geras.records.tables import Records
 from geras.sources.keyed import read_keyed
 from geras.stats.estimates import INTERCEPT, NotEstimableError
@@ -71,8 +71,8 @@ class People:
         """Those with no sign of it up to these days after the index date. The paper looks only at the window."""
         days = self.study.window_days if self.study.is_published else 100_000
         known = (
-            f'SELECT c."row" FROM {self._signs} e JOIN {cohort.relation} c USING (person_id) WHERE e.date - '
-            f"c.index_date BETWEEN -{days} AND {through}"
+            f'SELECT c."row" FROM {self._signs} e JOIN {cohort.relation} c USING (person_id) WHERE e.date '
+            f"BETWEEN c.index_date - {days} AND c.index_date + {through}"
         )
         return cohort.without("already diagnosed or treated", f'"row" IN ({known})')
 
@@ -184,7 +184,7 @@ def with_enough_visits(cohort: Cohort, visits: str, days: int, least: int, has_n
     if not least:
         return cohort
     years = max(1, days // 365)
-    year = f"(c.index_date - e.date - 1) * {years} // {days}"
+    year = f"({days_from('e.date', 'c.index_date')} - 1) * {years} // {days}"
     busy = (
         f'SELECT c."row" FROM {cohort.before_index(visits, days)} GROUP BY c."row", {year} HAVING count(*) >= {least}'
     )

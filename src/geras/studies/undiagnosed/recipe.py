@@ -14,7 +14,7 @@ from geras.cohorts.conditions import Condition, find_condition
 from geras.errors import GerasError
 from geras.features.claims import with_visits
 from geras.features.matrix import Features
-from geras.features.notes import WindowNotes, in_any_note, with_notes
+from geras.features.notes import WindowNotes, with_notes
 from geras.features.topics import people_with_top_words
 from geras.models.cross_fitting import CrossFitted, Fitter
 from geras.models.folds import fold_numbers, leaving_out
@@ -128,7 +128,7 @@ def _features(
         _, notes = with_notes(cohort, days)
     found = predictors.of_records(cohort, days, notes)
     if notes:
-        found = found.beside(in_any_note(notes, found.rows, predictors.reader(wanted), run.threads, run.steps))
+        found = found.beside(run.in_any_note(cohort, notes, predictors.reader(wanted)))
     return found if wanted is None else found.only(wanted)
 
 

@@ -72,7 +72,7 @@ def _fits(file: File, name: str) -> bool:
 
 def _parts(files: Sequence[File], name: str) -> list[File]:
     """A file is a table by its name or by its columns. A schema may hold old copies, so there only the name counts."""
-    parts = [file for file in files if _stem(file) == name or (_fits(file, name) and not isinstance(file, RemoteTable))]
+    parts = [file for file in files if _stem(file) == name or (_fits(file, name) and file.path is not None)]
     for file in parts:
         for column in " ".join(_TABLES[name]).split():
             if not file.has(column):

@@ -1,0 +1,1 @@
+"""The same queries on Spark, which is an extra."""
