@@ -3,8 +3,24 @@ from hypothesis import settings
 
 import geras
 
+import spark
+
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--on-spark", action="store_true", help="run every query on Spark, which is many times slower")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_engine(request, tmp_path_factory):
+    if not request.config.getoption("--on-spark"):
+        yield
+        return
+    with spark.session("local[2]", tmp_path_factory.mktemp("spark")), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("geras.api.reading.ENGINES", ("spark", "duckdb"))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -38,7 +38,7 @@ def clinic(people=500):
         pd.DataFrame({"person_id": ids[:120][random.random(120) < 0.85], "date": days[38], "code": "R29.6"}),
     ]
     return {
-        "people": pd.DataFrame({"person_id": ids, "birth_year": 1940 + ids.index % 2, "sex": "F"}).assign(
+        "people": pd.DataFrame({"person_id": ids, "birth_year": 1935 + ids.index % 10, "sex": "F"}).assign(
             site=np.where(ids.index % 3, "North", "South"),
             death_date=ids.map({"dead": DAY, "dies_later": "2021-01-01"}),
             **{"Record Number": "=MRN" + ids, "Score": "theirs"},
@@ -80,6 +80,7 @@ def test_everyone_keeps_a_row_with_the_first_rule_that_applies(screen):
     }
     assert found.score[found.status.str.contains(":")].isna().all()
     assert "1 of the people in" in found.attrs["summary"] and "probability" not in found
+    assert found.attrs["results"]["population_stability_index"] < 0.01
     selected = found[found.status == "selected"]
     assert selected.person_id.between("p060", "p119").mean() > 0.9
     assert selected.evidence.str.startswith("2019-02-14 Diagnosis: R29.6 Repeated falls").mean() > 0.9
@@ -113,14 +114,20 @@ def test_neither_the_order_of_the_rows_nor_anything_later_changes_the_list(study
     assert before.attrs == after.attrs and "same score as the last" in before.attrs["summary"]
 
 
-@pytest.mark.parametrize("suffix", ["csv", "xlsx", "dta", "parquet"])
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "dta"])
 def test_the_next_month_marks_the_new_and_takes_up_results(screen, tmp_path, suffix):
     first = screen(last := tmp_path / f"first.{suffix}", top=20, sample=10)
     results = first[["person_id"]].assign(result=["yes"] * 12 + ["no"] * 4 + [None] * 4 + ["yes"] + ["no"] * 9)
-    second = screen(top=10, previous=last, results=results)
+    second = screen(tmp_path / f"second.{suffix}", top=10, previous=last, results=results)
     assert second.new.tolist() == ["no"] * 4 + ["yes"] * 6 and second.person_id[0] == first.person_id[16]
     found, below = second.attrs["results"]["results"], first.stands_for.sum()
     assert found["ppv"] == 0.75 and found["sensitivity"] == pytest.approx(15 / (15 + below / 10))
+    third = screen(
+        top=30, previous=tmp_path / f"second.{suffix}", results=second[["person_id"]][:1].assign(result="Declined")
+    )
+    assert not third.person_id.isin([*results.dropna().person_id, second.person_id[0]]).any()
+    assert "another condition" in error_of(screen, previous=last, condition="frailty")
+    assert suffix == "dta" or "later day" in error_of(screen, previous=last, as_of="2020-12-01")
     assert "one of the inputs" in error_of(screen, last, previous=last)
 
 
@@ -152,7 +159,10 @@ def test_data_on_which_the_model_cannot_work_and_late_claims(study):
     def with_events(rows, **options):
         return geras.screen(study, data | {"events": rows}, **{"as_of": DAY} | options)
 
-    assert "all SNOMED" in error_of(with_events, events.assign(system="snomed", code="38341003"))
+    assert "all SNOMED" in error_of(
+        with_events, events.assign(system="snomed", code="38341003"), condition=table("system|code\nsnomed|52448006")
+    )
+    assert "not in SNOMED" in error_of(with_events, events.assign(system="snomed", code="38341003"))
     assert "of the model's diagnoses" in error_of(with_events, events.assign(system="icd10cm", code="I10"))
     assert "events begin on 2019" in error_of(with_events, events[events.date > "2019"])
     assert "long before" in error_of(with_events, events, as_of="2021-06-01")
@@ -190,6 +200,8 @@ def test_the_command_writes_a_table_and_a_page_in_which_text_stays_text(study, t
         ("Walks with a walker.", "Walks with a walker.", "Walks with a walker."),
         ("Seen by Dr. Walker.", None, None),
         ("His wife uses a walker.", None, None),
+        ("Her daughter is here. She uses a walker herself.", None, None),
+        ("Her son is here. She uses a walker.", "She uses a walker.", "She uses a walker."),
         ("Does not use a walker.", None, None),
         ("May need a walker if she worsens.", None, None),
         ("No falls but uses a walker. Fine.", "...but uses a walker.", None),

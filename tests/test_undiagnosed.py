@@ -102,6 +102,21 @@ def test_a_condition_from_a_table(tmp_path):
     assert "sarcopenia" in error_of(geras.run, clinic(), tmp_path, condition="sarcopenia")
 
 
+@pytest.mark.usefixtures("without_figures")
+def test_snomed_alone_serves_for_a_condition_given_in_it_and_a_drugs_code_is_no_predictor(tmp_path):
+    study, condition = clinic(), table("system | code\nsnomed | 26929004\ndrug | donepezil")
+    events = study["data"]["events"]
+    codes = events.code.map({"G30.9": "26929004", "R29.6": "279992002"}).fillna("10" + events.code.str[1:] + "001")
+    treated = events[events.code == "G30.9"].assign(date=pd.Timestamp("2019-12-01"))
+    drugs = [treated.assign(system="drug", code="donepezil 5 mg"), treated.assign(system="rxnorm", code="997229")]
+    study["data"]["events"] = pd.concat([events.assign(system="snomed", code=codes), *drugs])
+    assert "not in SNOMED" in error_of(geras.run, study, tmp_path)
+    found = geras.run(study, tmp_path, condition=condition, name="dementia", protocol="published")
+    assert found.tables["all_features"].feature[0] == "SNOMED 279992002" and "drug" not in found["features"]
+    assert "nothing is matched or adjusted on it" in found.summary
+    assert geras.screen(tmp_path, study["data"], top=10).evidence.str.contains("SNOMED 279992002").all()
+
+
 def test_notes_are_read_in_steps_that_resume(tmp_path, monkeypatch):
     monkeypatch.setattr("geras.features.notes._NOTES_IN_A_STEP", 700)
     random = np.random.default_rng(0)

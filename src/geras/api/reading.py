@@ -17,7 +17,7 @@ from geras.sources.mapping import Needs
 if TYPE_CHECKING:
     from geras.report.check import Check
 
-ENGINES = ("duckdb", "spark")
+ENGINES = ("duckdb", "spark")  # The first is the default.
 FilePath = str | os.PathLike[str]
 
 
@@ -75,7 +75,7 @@ def opened(data: Any, needs: Needs | None, work: Path | None, options: ReadOptio
 def _read(data: Any, needs: Needs | None, work: Path | None, options: ReadOptions) -> Records:
     tables = data.values() if isinstance(data, Mapping) else [data]
     sessions = [table.sparkSession if is_spark_table(table) else table for table in tables]
-    chosen = options.get("engine") or next(filter(is_spark_session, sessions), "duckdb")
+    chosen = options.get("engine") or next(filter(is_spark_session, sessions), ENGINES[0])
     if not is_spark_session(chosen) and chosen not in ENGINES:
         raise GerasError(not_one_of("an engine", str(chosen), ENGINES))
     if cache := Path(given) if (given := options.get("cache")) else work:

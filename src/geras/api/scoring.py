@@ -21,7 +21,7 @@ from geras.instruments.definition import (
 from geras.instruments.scorer import Scorer, Scores
 from geras.records.engine import Engine
 from geras.records.sql import literal
-from geras.records.systems import CLAIM_CODES
+from geras.records.systems import CARE_CODES
 from geras.records.tables import Records
 from geras.records.windows import IndexDates, beside_events
 from geras.report import text
@@ -215,7 +215,7 @@ def _prepared(
 def _needs(definitions: Sequence[Definition], fields: set[str], day: date | None) -> Needs:
     systems = {system for d in definitions for condition in d.conditions for system in condition.codes}
     needs = Needs.of_scores(fields.union(*(d.fields for d in definitions)))
-    needs = needs.plus(drugs_and_tests=bool(systems - {*CLAIM_CODES, "snomed"}))
+    needs = needs.plus(drugs_and_tests=bool(systems - {*CARE_CODES}))
     if not day:
         return needs
     longest = max(d.window.days + d.window.lag for d in definitions)

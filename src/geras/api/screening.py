@@ -21,6 +21,7 @@ from geras.screening.recipe import Screening
 from geras.screening.write_up import WriteUp
 from geras.sources.index_dates import read_as_of
 from geras.store import outputs
+from geras.store.study_folder import SCORES
 from geras.studies.kinds import thawed
 from geras.topics.options import thread_count
 
@@ -77,7 +78,7 @@ def screen(
         if target and isinstance(choices.previous, str | os.PathLike):
             outputs.refuse_to_overwrite([target], list(filter(Path.exists, [Path(choices.previous)])))
 
-        listing, eligible = Screening(frozen, baseline, records, choices, readings, threads).run()
+        listing, eligible = Screening(frozen, baseline, records, choices, readings, threads, Path(study) / SCORES).run()
         write_up, table = WriteUp(listing), listing.table()
         summary = write_up.summary()
         if target:
@@ -113,5 +114,7 @@ def _choices(options: ScreenOptions) -> Choices:
         given["leave_out"] = [given["leave_out"]]
     if isinstance(carry := given.get("carry"), str):
         given["carry"] = [name for name in carry.split(",") if name.strip().lower() not in ("", "none")]
+    if isinstance(last := given.get("previous"), str | os.PathLike) and (others := _beside(Path(last))[1]).is_file():
+        given["previous_others"] = others
     given["as_of"] = as_of
     return Choices(**given)

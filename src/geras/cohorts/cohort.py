@@ -7,9 +7,10 @@ from datetime import date
 import pandas as pd
 
 from geras.errors import GerasError, counted
-from geras.instruments.definition import Definition
+from geras.instruments.definition import Definition, built_in, with_window
 from geras.instruments.scorer import Scorer
 from geras.records.sql import all_of, literal, negated, quoted, select_list
+from geras.records.systems import DIAGNOSES
 from geras.records.tables import COLUMNS, Records
 from geras.records.windows import (
     ALLOWED_GAP_DAYS,
@@ -167,6 +168,18 @@ class Cohort:
         ):
             cohort = cohort.without(words.removeprefix("missing: "), f"{quoted(status)} = {literal(words)}")
         return cohort
+
+    def with_charlson(self, days: int, form: str = "charlson") -> "Cohort":
+        """With `charlson`, for people who are known to have been seen, so that no diagnosis is a true zero."""
+        if "snomed" in self.records.codes and not self.records.codes.keys() & set(DIAGNOSES):
+            remark = (
+                "The Charlson index needs ICD codes, and these are SNOMED, so nothing is matched or adjusted on it."
+            )
+            self.records.remarks.append(remark)
+            return self.joined("(SELECT 1)", {"charlson": "0"}, on="FALSE")
+        cohort = self.scored([with_window(built_in(form), days)])
+        cohort = cohort.without_missing(f"score: {form}_status", excused="missing: no diagnosis in the window")
+        return cohort.joined("(SELECT 1)", {"charlson": f'coalesce(c."score: {form}", 0)'}, on="FALSE")
 
     def frame(self) -> pd.DataFrame:
         return self.records.engine.pandas(f'SELECT * FROM {self.relation} ORDER BY "row"').set_index("row")

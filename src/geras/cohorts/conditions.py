@@ -11,6 +11,7 @@ from geras.instruments.code_table import read_code_table, united
 from geras.instruments.definition import code_lists
 from geras.instruments.patterns import CodeIndex, CodeLists
 from geras.records.sql import any_of, literal
+from geras.records.systems import DIAGNOSES
 from geras.records.tables import Records
 from geras.settings import Section, read_toml
 
@@ -37,6 +38,20 @@ class Condition:
     def narrowed(self) -> "Condition":
         return replace(self, also={})
 
+    def not_predictors(self, records: Records) -> CodeLists:
+        """Its own codes, and those of its drugs where a source gives each prescription a code as well as a name."""
+        if not ("drug" in records.codes and records.codes.keys() & {"ndc", "rxnorm"} and self.drugs.get("drug")):
+            return self.own_codes
+        named = (
+            f"SELECT DISTINCT person_id, date, 1 AS is_named FROM ({events_with(records, [self.drugs])}) WHERE system "
+            "= 'drug'"
+        )
+        twins = records.engine.rows(
+            f"SELECT system, code FROM {records.relations['events']} LEFT JOIN ({named}) USING (person_id, date) "
+            "WHERE system IN ('ndc', 'rxnorm') GROUP BY system, code HAVING count(is_named) = count(*)"
+        )
+        return united([self.own_codes, *({system: [code]} for system, code in sorted(twins))])
+
     def confirmed(self, records: Records) -> str:
         """The query of those with a case's code from one of the specialties, or from one that is not stated."""
         fits = (
@@ -51,6 +66,18 @@ class Condition:
 
 def find_condition(given: Any, name: str | None, records: Records) -> Condition:
     """A preset by its name, or a table of codes and drugs."""
+    condition = _found(given, name, records)
+    if "snomed" in records.codes and "snomed" not in condition.cases:
+        words = f"The codes of {condition.name} are not in SNOMED, so someone diagnosed in it passes for undiagnosed."
+        if not records.codes.keys() & set(DIAGNOSES):
+            raise GerasError(
+                f"{words}\nGive the condition as a table of system and code, with each of its SNOMED codes."
+            )
+        records.remarks.append(words)
+    return condition
+
+
+def _found(given: Any, name: str | None, records: Records) -> Condition:
     if isinstance(given, str):
         top = Section(read_toml(_FILE), _FILE.name).section(given)
         drugs = {**code_lists(top.section("drugs")), "drug": top.section("drugs").several("names", str)}

@@ -32,7 +32,7 @@ def own_cohort(given: Any, records: Records, date_format: str | None) -> Cohort:
         given, "index dates", records, {"index_date": keyed.day}, ["index_date"], date_format=date_format
     )
     refuse_strangers(table, records)
-    return Cohort.of(records, f"SELECT * FROM {table.relation}", f"listed in {table.name}")
+    return Cohort.of(records, f"SELECT * FROM {table.relation}", "in your cohort")
 
 
 def labelled_cohort(
@@ -67,7 +67,7 @@ def labelled_cohort(
     )
     if twice := engine.count(f"(SELECT 1 FROM {rows} GROUP BY person_id, index_date HAVING count(*) > 1)"):
         raise GerasError(f"{table.name} gives {counted(twice, 'person', 'people')} two labels on one day. Keep one.")
-    cohort = Cohort.of(records, f"SELECT * FROM {rows}", f"in {table.name}")
+    cohort = Cohort.of(records, f"SELECT * FROM {rows}", "in the table of labels")
     return cohort.without(UNTOLD if is_measured else "no label", "label IS NULL"), is_measured
 
 
@@ -105,7 +105,7 @@ def with_covariates(cohort: Cohort, given: Any, date_format: str | None) -> Coho
                 f'{table.name}, column "{name}": {levels:,} categories, and a covariate may have {MAX_LEVELS}.\n'
                 "Every column of this table is adjusted for. Remove it, or group its values."
             )
-        cohort = cohort.without(f"no value of {name} in {table.name}", f"{quoted(COVARIATE + name)} IS NULL")
+        cohort = cohort.without(f"no value of {name}", f"{quoted(COVARIATE + name)} IS NULL")
     return cohort
 
 

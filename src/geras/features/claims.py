@@ -7,7 +7,7 @@ from geras.cohorts.cohort import Cohort
 from geras.features.matrix import Features
 from geras.instruments.definition import Definition
 from geras.records.sql import is_in, select_list
-from geras.records.systems import CLAIM_CODES
+from geras.records.systems import CARE_CODES
 
 
 def conditions(cohort: Cohort, definition: Definition, rows: pd.Index) -> Features:
@@ -31,5 +31,5 @@ def with_visits(cohort: Cohort, days: int) -> Cohort:
     """With `visits`: the days on which a diagnosis or procedure was recorded."""
     events = cohort.before_index(cohort.records.relations["events"], days)
     visits = f"""(SELECT c."row", count(DISTINCT e.date) AS visits FROM {events}
-        WHERE {is_in("e.system", [*CLAIM_CODES, "snomed"])} GROUP BY c."row")"""
+        WHERE {is_in("e.system", CARE_CODES)} GROUP BY c."row")"""
     return cohort.joined(visits, {"visits": "coalesce(o.visits, 0)"})

@@ -19,7 +19,12 @@ DRUGS = ("ndc", "rxnorm", "drug")
 
 
 def diagnosis_blocks(cohort: Cohort, days: int) -> pd.DataFrame:
-    return grouped(cohort, days, DIAGNOSES, lambda system, code, _: list(filter(None, [block_of(system, code)])))
+    """A SNOMED code has no block, and stands for itself."""
+
+    def names(system: str, code: str, _: str | None) -> list[str]:
+        return list(filter(None, [f"SNOMED {code}" if system == "snomed" else block_of(system, code)]))
+
+    return grouped(cohort, days, (*DIAGNOSES, "snomed"), names)
 
 
 def drug_classes(cohort: Cohort, days: int, table: DrugClasses) -> pd.DataFrame:

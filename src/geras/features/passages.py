@@ -67,6 +67,7 @@ class _Quoter:
         asked = pd.DataFrame({"note": batch["cues"].value_parent_indices(), "cue": batch["cues"].flatten()})
         mentions, doubts = self._reader.mentions_and_doubts(texts)
         findings = _between(doubts, asked.merge(self._concepts).merge(mentions.filter(AFFIRMED).to_pandas()))
+        findings = findings[findings.is_clear | findings.value.notna()]
         # A bare phrase may mean anything, so its sentence is quoted only if nothing there is in doubt.
         phrases = _between(doubts, asked.merge(self._listed).merge(self._phrases.mentions(texts).to_pandas()))
         phrases = phrases[phrases.is_whole]
@@ -89,7 +90,7 @@ def _between(doubts: pa.Table, found: pd.DataFrame) -> pd.DataFrame:
     first = np.maximum(begins, np.append(0, ends)[ended])
     last = np.minimum(finishes, np.append(starts, np.iinfo(np.int64).max)[begun])
     is_whole = (first == begins) & (last == finishes) & (begun == ended)
-    return found.assign(first=first - offset, last=last - offset, is_whole=is_whole)
+    return found.assign(first=first - offset, last=last - offset, is_whole=is_whole, is_clear=begun == ended)
 
 
 def _snippet(text: str, found: Any) -> str:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from functools import cache
+from itertools import takewhile
 
 from geras.records.systems import BY_VERSION, TITLES, dotted, has_shape, normal_code
 
@@ -28,6 +29,15 @@ def _sorted_codes(system: str) -> list[str]:
 
 def title(system: str, code: str) -> str:
     return _titles_of(system).get(code, "") if system in SYSTEMS else ""
+
+
+def shared_words(system: str, heading: str) -> str:
+    """The lists give a heading no title, but those of its codes may all begin alike."""
+    titles = [title(system, code).replace(",", " ,").split() for code in codes_below(system, heading)]
+    words = [first for first, *_ in takewhile(lambda some: len(set(some)) == 1, zip(*titles, strict=False))]
+    while words and words[-1] in (",", "of", "with", "due", "to", "and", "in"):
+        words.pop()
+    return " ".join(words).replace(" ,", ",") if len(words) > 1 else ""
 
 
 def in_words(system: str, code: str) -> str:

@@ -11,6 +11,7 @@ from datetime import date
 DIAGNOSES = ("icd9cm", "icd10cm", "icd10")
 PROCEDURES = ("icd9proc", "icd10pcs", "hcpcs")
 CLAIM_CODES = DIAGNOSES + PROCEDURES
+CARE_CODES = (*CLAIM_CODES, "snomed")  # Those that record a diagnosis or a procedure.
 TITLES = {
     "icd9cm": "ICD-9",
     "icd10cm": "ICD-10-CM",

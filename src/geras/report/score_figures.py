@@ -133,9 +133,11 @@ class Figures:
             f"CASE WHEN {value} IS NOT NULL THEN cume_dist() OVER (PARTITION BY {value} IS NULL ORDER BY {value}) END"
             for value in values
         )
+        known = " + ".join(f"CAST({value} IS NOT NULL AS INTEGER)" for value in values)
+        mean = f"({' + '.join(f'coalesce({percentile}, 0)' for percentile in percentiles)}) / ({known})"
         ranked = self._engine.table(f"""
             SELECT person_id, index_date FROM {self._scores.relation} WHERE coalesce({", ".join(values)}) IS NOT NULL
-            ORDER BY {calls} DESC, list_avg([{", ".join(percentiles)}]) DESC, person_id, index_date LIMIT {FRAILEST}""")
+            ORDER BY {calls} DESC, {mean} DESC, person_id, index_date LIMIT {FRAILEST}""")
         scores = self._scores
         explanations = explain(scores.records, self.scored, scores.index_dates, f"SELECT * FROM {ranked}")
         keys = self._engine.rows(f"SELECT * FROM {ranked}")

@@ -83,14 +83,13 @@ def of_labels(rows: pd.DataFrame, given: int, cut_off: float, share_listed: floa
     found |= attempt("auc", auc, labelled, rows.score) | attempt("prevalence", labelled.share, labelled.is_case)
     if 0 < found["cases"] < len(rows):
         found = prediction.accuracy(labelled, flagged) | found
-    words = f"Of {counted(given, 'label')}, {len(rows):,} were of people who could be listed on that day."
+    words = f"Of {counted(given, 'label')}, {len(rows):,} were new to the model, and of people who could be listed."
     words += f" Against those, the AUC was {cell(found, 'auc', '2')}."
     chosen = (
         f"{flagged.mean():.0%} of the labelled are above the cut-off, and {share_listed:.0%} of everyone. If they were "
         "assessed because they were listed, the sensitivity is too good: give them with --results instead."
     )
     note = f"Each is scored as of the day before their label, and selected from {cut_off:.3g}."
-    note += " Labels that the study trained on would flatter it."
     is_chosen = flagged.mean() > share_listed + 0.25
     return Accuracy("labels", "Accuracy against your labels", words, found, note, [chosen] * bool(is_chosen))
 

@@ -10,7 +10,7 @@ from geras.cohorts.cohort import shown_span, with_reach
 from geras.errors import GerasError
 from geras.features.evidence import DRUGS
 from geras.records.sql import days_from, first_that_holds, is_in, literal
-from geras.records.systems import CLAIM_CODES
+from geras.records.systems import CARE_CODES
 from geras.records.tables import Records
 from geras.records.windows import ALLOWED_GAP_DAYS, last_day
 from geras.report.findings import Table, capital
@@ -42,7 +42,7 @@ def until(records: Records, day: date) -> Records:
     with engine.step("Setting aside what is dated later"):
         for system, code, setting in engine.rows(f"SELECT DISTINCT system, code, setting FROM {relations['events']}"):
             codes.setdefault(system, set()).add(code)
-            settings.update([setting] * (system in CLAIM_CODES))
+            settings.update([setting] * (system in CARE_CODES))
     then = replace(records, relations=relations, set_aside=aside, days=days, codes=codes, settings=settings)
     return with_reach(then, None, None if shown_span(then) else day)
 

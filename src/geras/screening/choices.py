@@ -21,6 +21,7 @@ class Choices:
     sample: int = 0
     seed: int = 0
     previous: Any = None
+    previous_others: Any = None  # The table of everyone else that was written beside it.
     leave_out: Sequence[Any] = ()
     only: Any = None
     results: Any = None

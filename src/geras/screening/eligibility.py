@@ -7,7 +7,7 @@ from datetime import date
 import pandas as pd
 
 from geras.cohorts import episodes
-from geras.cohorts.cohort import EVE, Cohort, everyone
+from geras.cohorts.cohort import EVE, Cohort
 from geras.cohorts.conditions import Condition
 from geras.cohorts.tables import with_covariates
 from geras.errors import GerasError
@@ -18,8 +18,6 @@ from geras.records.tables import Records
 from geras.records.windows import ALLOWED_GAP_DAYS
 from geras.report.findings import in_a_list
 from geras.screening.choices import Choices
-from geras.sources.keyed import Keyed
-from geras.sources.pieces import respelt
 from geras.studies.frozen import Frozen
 
 LEFT_OUT, TOO_LITTLE = "left out", "too little data"
@@ -106,20 +104,6 @@ def cover_lag(records: Records, day: date) -> int:
     lag = days_from('max("end")', literal(day))
     ends = f"(SELECT {lag} AS lag FROM {coverage} GROUP BY person_id)"
     return int(records.engine.value(f"SELECT median(lag) FROM {ends} WHERE lag <= {ALLOWED_GAP_DAYS}") or 0)
-
-
-def among(table: Keyed, records: Records, rows: str = "TRUE") -> str:
-    """The condition for being in a list. People do leave the data, but a slip in spelling must not pass for that."""
-    engine = records.engine
-    listed, known = (engine.table(q) for q in (f"SELECT DISTINCT person_id FROM {table.relation}", everyone(records)))
-    if strangers := engine.count(f"{listed} WHERE person_id NOT IN (SELECT person_id FROM {known})"):
-        if respelt(engine, listed, known) or 10 <= strangers == engine.count(listed):
-            raise GerasError(
-                f"{table.name} writes identifiers differently from the data.\nWrite them the same way in both: look "
-                "for leading zeros, letter case and a final .0."
-            )
-        records.remarks.append(f"{strangers:,} of the people in {table.name} are not in the data.")
-    return f"person_id IN (SELECT person_id FROM {table.relation} WHERE {rows})"
 
 
 def with_nursing_home(cohort: Cohort) -> Cohort:

@@ -20,7 +20,7 @@ from geras.studies.frozen import Profile
 
 INSTRUMENTS = ("segal_race_free", "kim", "hfrs", "va_fi")
 _FIRST = ("rank", "person_id", "score", "probability", "status", "new", "age", "sex", "site")
-_OURS = {*_FIRST, "nursing_home", "evidence", "assessment", "stands_for", "as_of", "result"}
+_OURS = {*_FIRST, "nursing_home", "evidence", "assessment", "stands_for", "condition", "as_of", "result", "assessed"}
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,16 @@ class Listing:
             **published,
             **({"stands_for": rows.stands_for} if self.choices.sample else {}),
         }
-        return self._described(rows).assign(**more, as_of=pd.Timestamp(self.day)).reset_index(drop=True)
+        which = {"condition": self.condition.name, "as_of": pd.Timestamp(self.day)}
+        return self._described(rows).assign(**more, **which).reset_index(drop=True)
 
     def others(self) -> pd.DataFrame:
         """Those with too little data, those below the cut-off, and those who were left out."""
         is_left_out, below = self.unscored.status.str.startswith("left"), self.scored[self.scored.status == BELOW]
         parts = [self.unscored[~is_left_out], below.drop(columns="new", errors="ignore"), self.unscored[is_left_out]]
-        return self._described(pd.concat(parts, ignore_index=True)).assign(as_of=pd.Timestamp(self.day))
+        rows = pd.concat(parts, ignore_index=True)
+        assessed = {"assessed": rows.assessed} if rows.assessed.notna().any() else {}
+        return self._described(rows).assign(**assessed, as_of=pd.Timestamp(self.day))
 
     def _described(self, rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows.filter(_FIRST).astype({"rank": "Int64", "age": "Int64"})

@@ -58,8 +58,9 @@ class Scoring:
         vagueness = is_bare * 2 + rows.name.map({name: bool(cue.phrases) for name, cue in cues.items()}).isin([True])
         repeats = rows.loc[vagueness.sort_values(kind="stable").index].duplicated(["row", "evidence"])
         kept = ~repeats.sort_index() | (rows.evidence == "")
-        # A word alone says little, so it is shown only where it is among the main reasons.
-        kept &= ~is_bare | (2 * rows.push >= rows.groupby("row").push.transform("max"))
+        # A word alone says little, so it is shown only where it is a main reason, and there are few others.
+        is_main = 2 * rows.push >= rows.groupby("row").push.transform("max")
+        kept &= ~is_bare | is_main & ((kept & ~is_bare).groupby(rows.row).transform("sum") < 2)
         rows = rows[kept].groupby("row").head(REASONS)
         return rows.assign(what=rows.name.map({name: self.frozen.heading(name) for name in rows.name.unique()}))
 

@@ -5,7 +5,7 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from geras.errors import GerasError, counted
+from geras.errors import GerasError, abridged, counted
 from geras.records.tables import Records
 from geras.screening.choices import Choices
 from geras.sources import keyed
@@ -38,9 +38,12 @@ def capacities(choices: Choices, records: Records, sites: "pd.Series[str]") -> "
     capacity = given.set_index(site_key(given.site)).capacity
     if capacity.index.has_duplicates or capacity.isna().any():
         raise GerasError(f"{table.name} must give each site one capacity.")
-    if lacking := site_key(sites)[~site_key(sites).isin(capacity.index)].nunique():
+    if len(lacking := sites.fillna("")[~site_key(sites).isin(capacity.index)].value_counts()):
+        # One that few people have may be a name that slipped a column.
+        named = abridged([f'"{site}"' for site in lacking.index[lacking > 10]], 5)
         raise GerasError(
-            f"{table.name} lacks {counted(lacking, 'site')} of the data. Add each, with a capacity of 0 for none; a "
+            f"{table.name} lacks {counted(len(lacking), 'site')} of the data{f' ({named})' * bool(named)}. Add each, "
+            "with a capacity of 0 for none; a "
             "blank site is for the people who have none."
         )
     return site_key(sites).map(capacity).astype(float)

@@ -122,7 +122,9 @@ class WriteUp:
         """Of everyone who was not left out, since a want of data may fall unevenly too."""
         listing = self.listing
         lacking = listing.unscored[listing.unscored.status.str.startswith(TOO_LITTLE)]
-        rows = pd.concat([listing.scored[lacking.columns], lacking], ignore_index=True)
+        rows = pd.concat(
+            [some[["status", "age", "sex", "race"]] for some in (listing.scored, lacking)], ignore_index=True
+        )
         is_selected, is_scored = (rows.status == SELECTED).to_numpy(), rows.index < len(listing.scored)
         lines = []
         for factor, levels in subgroups(rows):

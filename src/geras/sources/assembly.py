@@ -7,7 +7,7 @@ from datetime import date
 
 from geras.errors import GerasError
 from geras.records.sql import all_of, any_of, first_that_holds, is_in, literal, quoted
-from geras.records.systems import CLAIM_CODES
+from geras.records.systems import CARE_CODES
 from geras.records.tables import COLUMNS, REAL_YEARS, SET_ASIDE_COLUMNS, UNREADABLE, FileRead, Problem, Records
 from geras.sources.cleaning import Cleaning, Fault, Outcome
 from geras.sources.codes import clean_codes, fold, stored_as_numbers
@@ -147,10 +147,10 @@ class Assembly:
         self._keep("events", cleaning, self._with_the_rest("events", cleaning, columns))
         if codes.met:
             self._dated[days is not None] = table.name
-        if codes.met.keys() <= set(CLAIM_CODES):
+        if codes.met.keys() <= set(CARE_CODES):
             self.records.settings |= setting.met if codes.met else set()
         else:
-            claims = cleaning.select({"setting": setting.sql}, is_in(codes.system, CLAIM_CODES))
+            claims = cleaning.select({"setting": setting.sql}, is_in(codes.system, CARE_CODES))
             self.records.settings.update(row[0] for row in self.engine.rows(f"SELECT DISTINCT * FROM ({claims})"))
         for system, met in codes.met.items():
             self.records.codes.setdefault(system, set()).update(met)

@@ -36,7 +36,8 @@ def read_records(
         if isinstance(data, Mapping):
             used = _read_named_tables(data, assembly)
         elif is_spark_session(data):
-            tables = [reader.frame(data.table(table.name), table.name) for table in data.catalog.listTables()]
+            names = [row.tableName for row in data.sql("SHOW TABLES").collect()]
+            tables = [reader.frame(data.table(f"`{name}`"), name) for name in names]
             used = _read_schema(tables, "The session's current database", "Choose another with USE", assembly)
         elif url := as_url(data):
             remedy = "Name the schema at the end of the URL, as in ?schema=cdm, or map your own tables in a source.toml"

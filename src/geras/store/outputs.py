@@ -120,12 +120,12 @@ def write_once(path: Path, sheet: "pd.DataFrame") -> Path:
 
 
 def _with_exact_ids(engine: Engine, relation: str, largest: int) -> str:
-    """The table, with its identifiers as text if the format's numbers would round them."""
-    name = "person_id" if "person_id" in (types := engine.types(relation)) else next(iter(types))
-    ids, kind = quoted(name), types[name]
-    if "INT" not in kind or not engine.any(f"{relation} WHERE {ids} NOT BETWEEN -{largest} AND {largest}"):
-        return f"SELECT * FROM {relation}"
-    return f"SELECT * REPLACE (CAST({ids} AS VARCHAR) AS {ids}) FROM {relation}"
+    """The table, with identifiers and record numbers as text if the format's numbers would round them."""
+    columns = {name: quoted(name) for name in engine.types(relation)}
+    for name in (name for name, kind in engine.types(relation).items() if kind.endswith(("BIGINT", "HUGEINT"))):
+        if engine.any(f"{relation} WHERE {columns[name]} NOT BETWEEN -{largest} AND {largest}"):
+            columns[name] = f"CAST({columns[name]} AS VARCHAR)"
+    return f"SELECT {select_list(columns)} FROM {relation}"
 
 
 def _write_workbook(engine: Engine, relation: str, path: Path) -> None:

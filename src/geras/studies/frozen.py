@@ -22,6 +22,7 @@ from geras.store.study_folder import MODEL
 KIND, FORMAT, FOLDER = "screening model", 1, f"{MODEL}/screening"
 PROBABILITY, MATCHED, COUNT, POINTS = "probability", "matched", "count", "points"  # What a score is.
 _ROWS_WEIGHED = 300
+_DECIMALS = 6  # So that equal scores fall on the same side of an edge.
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class Baseline:
         some = np.unique(np.linspace(0, len(rows) - 1, _ROWS_WEIGHED).astype(int))
         influence = np.asarray(abs(scored.pushes(some)).mean(axis=0)).ravel().tolist()
         shares = (scored.held.holders() / len(rows)).tolist()
-        edges = np.unique(np.quantile(scored.scores, np.arange(1, 10) / 10, method="lower"))
+        edges = np.unique(np.quantile(scored.scores.round(_DECIMALS), np.arange(1, 10) / 10, method="lower"))
         described = traits_of(rows)
         return cls(
             len(rows),
@@ -115,7 +116,7 @@ def traits_of(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def shares_between(edges: Any, scores: Floats) -> Floats:
-    return np.bincount(np.searchsorted(edges, scores), minlength=len(edges) + 1) / len(scores)
+    return np.bincount(np.searchsorted(edges, np.round(scores, _DECIMALS)), minlength=len(edges) + 1) / len(scores)
 
 
 def youngest(rows: pd.DataFrame, min_age: int | None) -> int:

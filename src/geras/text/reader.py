@@ -41,6 +41,16 @@ class _Parsed:
         mark_context(self.tokens.tags, self.opens, rules().scopes, self.edges, marks)
         return np.where(marks & tag.AFFIRMED, marks & ~tag.ABSENT, marks)
 
+    def may_be_of_a_relative(self) -> NDArray[np.bool_]:
+        """For each sentence, whether it opens like the second of "Daughter is here. She has had falls"."""
+        tags = np.append(self.tokens.tags, 0)
+        first, second = tags[self.edges[:-1]], tags[self.edges[:-1] + 1]
+        subject = np.where(first & tag.POSSESSIVE, second, first)
+        before = np.roll(np.where(subject & tag.RELATIVE, subject, 0), 1)
+        return np.asarray(
+            (first & (tag.PRONOUN | tag.NOTE) == tag.PRONOUN) & (first & before & (tag.MALE | tag.FEMALE) > 0)
+        )
+
     def sentence_at(self, places: Ints) -> Ints:
         return np.searchsorted(self.edges, places, "right") - 1
 
@@ -79,9 +89,10 @@ class Reader:
         return self._mentions(parsed), affirmed
 
     def mentions_and_doubts(self, texts: pa.Array) -> tuple[pa.Table, pa.Table]:
-        """Doubts are the `note`, `start` and `end` of each word and mention that is not affirmed of the patient."""
+        """Doubts are the `note`, `start` and `end` of each word and mention not clearly affirmed of the patient."""
         mentions = self._mentions(parsed := self._parse(texts))
         marked = parsed.marks() & (tag.ABSENT | tag.OTHER | tag.HYPOTHETICAL | tag.POSSIBLE) > 0
+        marked |= np.repeat(parsed.may_be_of_a_relative(), np.diff(parsed.edges))
         starts, ends = parsed.tokens.starts[marked], parsed.tokens.ends[marked]
         offsets = parsed.text.edges[notes := parsed.text.note_at(starts)]
         words = pa.table({"note": notes, "start": starts - offsets, "end": ends - offsets})

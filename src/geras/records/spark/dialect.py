@@ -56,6 +56,10 @@ def _not(node: exp.Not) -> exp.Expression | None:
     return None
 
 
+def _of_one(node: exp.Greatest | exp.Least) -> exp.Expression | None:
+    return None if node.expressions else exp.Paren(this=node.this)
+
+
 def _star(node: exp.Star) -> None:
     """What is replaced or renamed moves to the end."""
     if changed := [*(node.args.get("replace") or ()), *(node.args.get("rename") or ())]:
@@ -91,6 +95,8 @@ _RULES: dict[type, Callable[..., exp.Expression | None]] = {
     exp.Star: _star,
     exp.Select: _select,
     exp.PercentileCont: lambda node: _call("percentile", node.this, node.expression),
+    exp.Greatest: _of_one,
+    exp.Least: _of_one,
     exp.Floor: lambda node: _double(_call("floor", node.this)),
     exp.IntDiv: lambda node: _call("div", node.this, node.expression),
     exp.Div: lambda node: _call("try_divide", node.this, node.expression),

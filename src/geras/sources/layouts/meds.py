@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 from geras.records.sql import is_in, quoted
-from geras.records.systems import BY_VERSION
+from geras.records.systems import BY_VERSION, CARE_CODES
 from geras.sources.assembly import Assembly
 from geras.sources.cleaning import Cleaning
 from geras.sources.files.file import File
@@ -13,7 +13,6 @@ from geras.sources.files.table import Table
 from geras.sources.layouts.standards import (
     LOCAL_CODE,
     NO_DIAGNOSIS_CODE,
-    SCORED,
     VOCABULARIES,
     are_shifted,
     in_best_system,
@@ -143,7 +142,7 @@ def _add_events(rows: Table, facts: Table, assembly: Assembly) -> None:
         FROM (SELECT subject_id, "time", kind, {admitted} AS admitted FROM {facts.relation})
         WHERE kind = 'discharge' GROUP BY subject_id, "time" """
     coded = rows.over(
-        f"""SELECT * FROM {rows.where(is_in("kind", SCORED)).relation}
+        f"""SELECT * FROM {rows.where(is_in("kind", CARE_CODES)).relation}
             LEFT JOIN ({stays}) ON s_id = subject_id AND s_left = "time" """
     )
     mapping = Mapping(
@@ -154,7 +153,7 @@ def _add_events(rows: Table, facts: Table, assembly: Assembly) -> None:
     with assembly.engine.step(f"Finding the codes of {rows.name}"):
         assembly.add("events", coded.stored(), mapping)
     if assembly.wants_drugs_and_tests:
-        others = rows.where(f"NOT {is_in('kind', [*SCORED, *_FACTS.values(), NO_DIAGNOSIS_CODE])}")
+        others = rows.where(f"NOT {is_in('kind', [*CARE_CODES, *_FACTS.values(), NO_DIAGNOSIS_CODE])}")
         others = others.derive({"skip": f"CASE WHEN {is_in('kind', [LOCAL_CODE, _AN_END])} THEN kind END"})
         columns = who_and_when | {"system": "kind", "unit": "unit"}
         columns |= {"value": "numeric_value"} if "numeric_value" in rows.types else {}

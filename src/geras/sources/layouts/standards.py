@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping
 from datetime import date
 
-from geras.records.systems import CLAIM_CODES
-
 # By OMOP's name for the vocabulary, in lower case. MEDS uses these too.
 VOCABULARIES = {
     "icd9cm": "icd9cm",
@@ -19,7 +17,6 @@ VOCABULARIES = {
     "loinc": "loinc",
     "snomed": "snomed",
 }
-SCORED = (*CLAIM_CODES, "snomed")  # What is read even where drugs and tests are not.
 NO_DIAGNOSIS_CODE = "a condition with no ICD or SNOMED code"
 LOCAL_CODE = "a code of no system that geras reads"
 _BEST_FIRST = ("icd10cm", "icd10", "icd9cm", "icd10pcs", "icd9proc", "hcpcs", "rxnorm", "ndc", "loinc", "snomed")

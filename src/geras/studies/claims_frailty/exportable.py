@@ -1,5 +1,6 @@
 """What a claims-frailty study offers for export."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -53,9 +54,11 @@ def _index(found: "Derived") -> list[Piece]:
 
 
 def of_validity(validity: Validity) -> list[Piece]:
+    validity, ratios = _with_the_unfollowed(validity), validity.ratios
     people, main, rows = validity.rows[["person_id"]].join(validity.frail), validity.frail.columns[0], []
-    for line in validity.ratios.to_dict("records"):
+    for line in ratios.to_dict("records"):
         outcome = validity.analysed(validity.outcomes[line["outcome"]], line["measure"])
+        line["people"] = int(validity.frail[line["index"]][outcome.index].count())
         people[column := f"{line['outcome']} {line['measure']}"] = outcome.happened.astype("boolean")
         counts = dict.fromkeys(("events", "events_in_frail"), None) if line["measure"] == "IRR" else {}
         rows.append(line | counts | {BASIS: [line["index"], column]})
@@ -83,3 +86,16 @@ def of_validity(validity: Validity) -> list[Piece]:
                 Risks(f"risk_of_{name}", f"Risk of {words}, by {main}", validity.horizon, list(sides), followed)
             )
     return pieces
+
+
+def _with_the_unfollowed(validity: Validity) -> Validity:
+    """They count as having left on the first day, which changes no estimate. Or their number would show."""
+    unfollowed = validity.rows.index.difference(pd.concat(validity.outcomes.values()).index)
+    if validity.published:  # Its odds ratios take everyone who is in them to have stayed.
+        return validity
+    nothing = pd.DataFrame({"days": 0, "happened": False, "died_first": False}, unfollowed)
+    outcomes = {
+        name: pd.concat([rows, nothing.assign(in_reach=rows.in_reach.all())])
+        for name, rows in validity.outcomes.items()
+    }
+    return replace(validity, outcomes=outcomes)

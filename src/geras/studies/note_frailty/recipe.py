@@ -15,7 +15,6 @@ from geras.features.claims import with_visits
 from geras.features.notes import with_notes
 from geras.features.topics import AFFIRMED_TOPIC, TOPIC, people_with_top_words, topic_reader
 from geras.instruments.code_table import read_code_table, united
-from geras.instruments.definition import built_in, with_window
 from geras.instruments.patterns import CodeLists
 from geras.records.tables import Records
 from geras.report.findings import Findings, in_a_list
@@ -43,12 +42,11 @@ def run(study: NoteFrailty, run: Run) -> Findings:
 
     # Topics are fitted on everyone with notes, so that no setting of the outcome can change them.
     cohort = with_covariates(
-        _with_charlson(with_visits(scored, study.window_days), study), study.covariates, study.date_format
+        with_visits(scored, study.window_days).with_charlson(study.window_days), study.covariates, study.date_format
     )
     follow_up = FollowUp(cohort, study.horizon_days, own)
     cohort = follow_up.within_reach()
-    rows = cohort.frame()
-    rows["charlson"] = rows["score: charlson"].fillna(0).astype(int)
+    rows = cohort.frame().astype({"charlson": int})
     outcome, words, cautions = _outcome(study, follow_up, codes)
     outcome = outcome.loc[rows.index].assign(**({"left": False} if study.is_published else {}))
     known, is_case = rows[~outcome.left], outcome.happened[~outcome.left]
@@ -95,12 +93,6 @@ def _starting(study: NoteFrailty, records: Records, codes: CodeLists) -> Cohort:
         cohort = own_cohort(study.cohort, records, study.date_format)
     cohort = cohort.alive_and_seen(study.window_days, study.min_age)
     return cohort.without("a later index date of the same person", f"NOT {cohort.first_of_each()}")
-
-
-def _with_charlson(cohort: Cohort, study: NoteFrailty) -> Cohort:
-    """Their notes show that these people were seen, so a window without a diagnosis is a true zero."""
-    cohort = cohort.scored([with_window(built_in("charlson"), study.window_days)])
-    return cohort.without_missing("score: charlson_status", excused="missing: no diagnosis in the window")
 
 
 def _outcome(study: NoteFrailty, follow_up: FollowUp, codes: CodeLists) -> tuple[pd.DataFrame, str, list[str]]:

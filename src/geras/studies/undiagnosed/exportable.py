@@ -94,7 +94,7 @@ def _review(review: Review) -> list[Piece]:
     people = pd.DataFrame({"person_id": "chart " + charts.person})
     people = people.assign(**{way: charts.answer.replace("unclear", way) == "yes" for way in WAYS})
     lines = [
-        {"way": line["way"], BASIS: [line["unclear"]]}
+        {"way": line["way"], "papers_auc": line["papers_auc"], BASIS: [line["unclear"]]}
         | {name: float(f"{value:.2g}") for name, value in line.items() if name.startswith("number")}
         | {name: round(line[name], 2) for end in ("", "_low", "_high") for name in (f"prevalence{end}", f"auc{end}")}
         for line in review.estimates
@@ -104,6 +104,7 @@ def _review(review: Review) -> list[Piece]:
         "Undiagnosed people who have it": "number:count",
         "Prevalence": "prevalence:percent",
         "AUC": "auc:2",
+        "The paper's line: AUC": "papers_auc:2",
     }
     thresholds = []
     for place, line in enumerate(review.thresholds().to_dict("records")):

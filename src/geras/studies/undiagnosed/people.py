@@ -14,7 +14,6 @@ from geras.cohorts.cohort import Cohort, everyone, refuse_strangers, shown_span
 from geras.cohorts.conditions import Condition
 from geras.cohorts.episodes import events_with, first_diagnoses
 from geras.cohorts.matching import matched
-from geras.instruments.definition import built_in, with_window
 from geras.records.sql import days_from, literal
 from geras.records.tables import Records
 from geras.sources.keyed import read_keyed
@@ -77,16 +76,10 @@ class People:
         return cohort.without("already diagnosed or treated", f'"row" IN ({known})')
 
     def _with_charlson(self, cohort: Cohort) -> Cohort:
-        index = with_window(
-            built_in("charlson_deyo" if self.study.is_published else "charlson"), self.study.window_days
+        cohort = cohort.with_charlson(
+            self.study.window_days, "charlson_deyo" if self.study.is_published else "charlson"
         )
-        column = f"score: {index.name}"
-        cohort = cohort.scored([index]).without_missing(
-            f"{column}_status", excused="missing: no diagnosis in the window"
-        )
-        band = " + ".join(
-            f'CAST(coalesce(c."{column}", 0) >= {start} AS INTEGER)' for start in list(CHARLSON_BANDS.values())[1:]
-        )
+        band = " + ".join(f"CAST(c.charlson >= {start} AS INTEGER)" for start in list(CHARLSON_BANDS.values())[1:])
         return cohort.joined("(SELECT 1)", {"charlson_band": band}, on="FALSE")
 
     @cached_property

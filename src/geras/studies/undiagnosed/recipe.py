@@ -54,7 +54,7 @@ def run(study: Undiagnosed, run: Run) -> Findings:
     labelled = Labelled.of(rows.is_case, rows.matched_set, rows.weight)
     held_out = evaluation.held_out_settings(study, matched.cases, rows.assign(person_id=rows.matched_set), labelled)
     topics = study.topics.fitted(notes, study.seed, run) if notes else None
-    predictors = Predictors(condition.own_codes, topics, study.is_published)
+    predictors = Predictors(condition.not_predictors(run.records), topics, study.is_published)
     features_of = partial(_features, predictors, run)
     features, rare = _common_and_rare(features_of(before_gap, days, notes))
 

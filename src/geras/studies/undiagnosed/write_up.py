@@ -12,6 +12,7 @@ from scipy import stats
 from geras.cohorts.cohort import Cohort
 from geras.cohorts.conditions import Condition
 from geras.errors import counted
+from geras.features.classes import block_of
 from geras.features.matrix import Features
 from geras.features.topics import TOPIC
 from geras.instruments.patterns import CodeIndex
@@ -249,8 +250,7 @@ class Ranked:
         if kind != kinds.DIAGNOSIS or thing.startswith("SNOMED"):
             return ""
         system, code = "icd9cm" if thing.startswith("ICD-9") else "icd10cm", thing.split()[-1].replace(".", "")
-        below = catalogue.codes_below(system, code)
-        return catalogue.title(system, code) or (f"such as: {catalogue.title(system, below[-1])}" if below else "")
+        return catalogue.title(system, code) or catalogue.shared_words(system, code) or f"in {block_of(system, code)}"
 
     def _features(self) -> Section:
         frame = self.weights

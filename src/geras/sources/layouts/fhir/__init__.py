@@ -9,11 +9,12 @@ from pathlib import Path
 
 from geras.errors import GerasError
 from geras.records.sql import is_in, literal, select_list
+from geras.records.systems import CARE_CODES
 from geras.sources.assembly import Assembly
 from geras.sources.files.file import File, opened
 from geras.sources.files.reader import is_json_file, suffix_of
 from geras.sources.files.table import Table
-from geras.sources.layouts.standards import NO_DIAGNOSIS_CODE, SCORED, are_shifted
+from geras.sources.layouts.standards import NO_DIAGNOSIS_CODE, are_shifted
 from geras.sources.mapping import Mapping, Slot
 
 _MARK = re.compile(rb'"resourceType"\s*:\s*"')
@@ -120,7 +121,7 @@ def _with_medications(requests: Table, drugs: Table) -> Table:
 
 def _with_encounters(table: Table, encounters: Table) -> Table:
     theirs = {"e_id": "id", "e_person": "person", "setting": "type", "e_start": "day", "e_end": "last_day"}
-    discharged = f"CASE WHEN setting = 'inpatient' AND {is_in('system', SCORED)} THEN e_end END"
+    discharged = f"CASE WHEN setting = 'inpatient' AND {is_in('system', CARE_CODES)} THEN e_end END"
     columns = {name: name for name in ("person", "system", "code", "setting", "value", "unit", "low", "high", "_at")}
     columns["day"] = f"coalesce({discharged}, day, e_start, last_day)"
     columns["stay_id"] = "encounter"

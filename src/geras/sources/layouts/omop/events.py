@@ -6,12 +6,12 @@ from datetime import date
 
 from geras.errors import GerasError
 from geras.records.sql import first_that_holds, is_in, literal, quoted, select_list
-from geras.records.systems import CLAIM_CODES, US_CHANGE_OVER
+from geras.records.systems import CARE_CODES, CLAIM_CODES, US_CHANGE_OVER
 from geras.sources.cleaning import Cleaning
 from geras.sources.files.table import Table
 from geras.sources.layouts.omop.codes import Code, Written, codes_of, name_of
 from geras.sources.layouts.omop.tables import DOMAINS, Cdm, filled, whole
-from geras.sources.layouts.standards import LOCAL_CODE, NO_DIAGNOSIS_CODE, SCORED, are_shifted
+from geras.sources.layouts.standards import LOCAL_CODE, NO_DIAGNOSIS_CODE, are_shifted
 from geras.sources.mapping import Mapping, Slot
 
 _INPATIENT = (9201, 262, 8717, 32037, 32760)
@@ -190,7 +190,7 @@ def _coded(
         joins += f" LEFT JOIN {providers} ON p_id = {whole(table, 'provider_id')}"
     query = f"SELECT {select_list(columns)} FROM {cleaning.rows} {joins}"
     if not cdm.assembly.wants_drugs_and_tests:
-        query += f" WHERE {is_in(system, ['', *SCORED])}" + f" OR {system} IS NULL" * (domain.stem == "condition")
+        query += f" WHERE {is_in(system, ['', *CARE_CODES])}" + f" OR {system} IS NULL" * (domain.stem == "condition")
     with cdm.engine.step(f"Joining {table.name} to its visits"):
         return table.over(query).stored()
 

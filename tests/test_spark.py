@@ -1,0 +1,100 @@
+"""The same answers from DuckDB and from two executors, whose driver cannot hold the events or the notes."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import geras
+
+import spark as spark_session
+from helpers import SAMPLE, error_of, table, write
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning", "ignore:PySpark does not"
+)
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    with spark_session.session("local-cluster[2,1,1024]", tmp_path_factory.mktemp("spark")) as started:
+        yield started
+
+
+def alike(spark, call):
+    ours, theirs = call(engine="duckdb"), call(engine=spark)
+    pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
+    assert ours.attrs == theirs.attrs
+    return theirs
+
+
+@pytest.fixture(scope="module")
+def clinic(tmp_path_factory):
+    """A third of 300 people use a walker. Their events and their notes are each several times the driver's cap."""
+    random, folder = np.random.default_rng(0), tmp_path_factory.mktemp("clinic") / "data [2020]"
+    people = pd.DataFrame({"person_id": range(300), "birth_year": random.integers(1930, 1950, 300), "sex": "F"})
+    days = pd.date_range("2018-01-01", "2020-12-31")
+    events = pd.DataFrame({"person_id": random.integers(0, 300, 300_000), "date": random.choice(days, 300_000)})
+    events = events.assign(system="icd10cm", code=random.choice(["I10", "E11.9", "J44.9", "M54.5"], len(events)))
+    events.loc[(events.person_id < 100) & (random.random(len(events)) < 0.002), "code"] = "R26.81"
+    notes = pd.DataFrame(
+        {"note_id": range(900), "person_id": np.arange(900) % 300, "date": random.choice(days[-300:], 900)}
+    )
+    said = np.where(notes.person_id < 100, "Uses a walker. MMSE 24/30. ", "His wife uses a walker. No falls. ")
+    notes["text"] = [words + random.bytes(3000).hex() for words in said]
+    folder.mkdir()
+    for name, rows in {"people": people, "events_1": events[:1000], "events+2": events[1000:], "notes": notes}.items():
+        rows.to_parquet(folder / f"{name}.parquet", row_group_size=20_000)
+    labels = people[["person_id"]].assign(
+        date="2021-01-01", label=(people.person_id < 100) != (people.person_id % 9 == 0)
+    )
+    return folder, labels
+
+
+def test_every_instrument_with_cover_and_a_wide_untidy_file(spark, tmp_path):
+    assert alike(spark, lambda **engine: geras.score(SAMPLE, **engine)).kim.notna().sum() > 5
+    rows = "".join(f"\np{n};05.10.2015;I10;" for n in range(200))
+    path = write(
+        tmp_path,
+        "a.csv",
+        f"Person ID;Date;DX1;DX2\n a ;30.09.2015;428.0;\nit's ${{x}}\\;01.10.2015;i21.9;I50.9\n;;;\nb;never;I10;{rows}",
+    )
+    scores = alike(spark, lambda **engine: geras.score(path, "charlson", **engine))
+    assert scores.set_index("person_id").charlson[["a", "it's ${x}\\"]].tolist() == [1, 2]
+
+
+def test_a_study_and_its_list_without_the_events_or_the_notes_on_the_driver(spark, clinic, tmp_path, without_figures):
+    folder, labels = clinic
+    assert spark._jsc.sc().getExecutorMemoryStatus().size() == 1 + 2
+    with geras.load(folder, engine=spark) as records:
+        for name in ("events", "notes"):
+            assert "maxResultSize" in error_of(records.to_pandas, name)
+        study = {"study": "detection", "labels": labels, "approaches": ["fuller"], "learners": ["logistic"]}
+        study |= {"folds": 3, "pages": 0}
+        ours = geras.run(study, tmp_path / "ours", data=folder)
+        theirs = geras.run(study, tmp_path / "theirs", data=records)
+        pd.testing.assert_frame_equal(ours.scores, theirs.scores, check_exact=True)
+        listed = [
+            geras.screen(tmp_path / "ours", data, tmp_path / f"{n}.csv", top=20)
+            for n, data in enumerate([folder, records])
+        ]
+    pd.testing.assert_frame_equal(*listed, check_exact=True)
+    assert listed[1].evidence.str.contains("Uses a walker").all() and listed[1].attrs["results"]["notes_read"] == 900
+
+
+def test_the_sessions_own_tables_and_the_kernels(spark, tmp_path):
+    notes = pd.DataFrame(
+        {"note_id": range(60), "text": ["Unsteady gait, uses a cane.", "No chest pain or cough."] * 30}
+    )
+    frame = spark.createDataFrame(pa.table(notes)).repartitionByRange(2, "note_id").sortWithinPartitions("note_id")
+    assert geras.mentions(frame).equals(geras.mentions(notes))
+    geras.StableTopics(topics=2, iterations=20, min_count=1).fit(notes).save(tmp_path)
+    assert len(alike(spark, lambda **engine: geras.apply_topics(tmp_path, notes, **engine))) >= 60
+
+    events = table("Person ID | code | system\n1 | I21.9 | icd10cm\n2 | none of these | icd10cm")
+    spark.createDataFrame(pa.table(events)).createTempView("events")
+    assert 'events, column "code": not an ICD-10-CM code' in error_of(geras.score, spark, "charlson")
+    assert (
+        spark.conf.get("spark.sql.autoBroadcastJoinThreshold") != "-1"
+        and not spark.sql("SHOW VIEWS IN global_temp LIKE 'geras*'").count()
+    )
