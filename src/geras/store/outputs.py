@@ -3,8 +3,9 @@
 import os
 import re
 import shutil
+import sqlite3
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -61,11 +62,20 @@ def staged(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def work_folder(output: Path) -> Iterator[Path]:
-    """A private folder beside the output. It outlives an interrupted run, so the next can resume."""
+    """A private folder beside the output. It serves one run at a time, and outlives one that is stopped."""
     folder = output.with_name(f".{output.name}.geras-work")
     folder.mkdir(mode=0o700, exist_ok=True)
+    lock = sqlite3.connect(folder / "lock", timeout=0)  # The system lifts such a lock however a process ends.
     try:
-        yield folder
+        lock.execute("BEGIN EXCLUSIVE")
+    except sqlite3.OperationalError as error:
+        lock.close()
+        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+            raise GerasError(f"Another run of geras is writing {output}. Wait for it, or give another name.") from None
+        raise GerasError(f"Nothing can be written in {folder.parent}. Check that it has room.") from None
+    try:
+        with closing(lock):
+            yield folder
     except Exception:
         if not any(folder.glob("*.checkpoint")):  # Hours of work are not lost to a full disk at the end.
             shutil.rmtree(folder, ignore_errors=True)
