@@ -161,7 +161,7 @@ def test_each_exclusion_is_counted_once_and_named():
     assert column(cohort.excluded(), "reason") == {
         "dead": "died by the index date",
         "new": "not covered for the 183 days before the index date",
-        "no_value": "no value of income in the covariates table",
+        "no_value": "no value of income",
     }
 
 

@@ -59,7 +59,7 @@ def test_every_instrument_with_cover_and_a_wide_untidy_file(spark, tmp_path):
         "a.csv",
         f"Person ID;Date;DX1;DX2\n a ;30.09.2015;428.0;\nit's ${{x}}\\;01.10.2015;i21.9;I50.9\n;;;\nb;never;I10;{rows}",
     )
-    scores = alike(spark, lambda **engine: geras.score(path, "charlson", **engine))
+    scores = alike(spark, lambda **engine: geras.score(path, "charlson", as_of="last-diagnosis", **engine))
     assert scores.set_index("person_id").charlson[["a", "it's ${x}\\"]].tolist() == [1, 2]
 
 

@@ -111,7 +111,8 @@ class Spark(Engine):
     def _create(self, kind: str, sql: str) -> str:
         with self._errors():
             frame = self._frame(sql)
-            return self._named(frame.localCheckpoint() if kind == "table" else frame, kind)
+            # Named anew, or Spark could not tell a table's columns from those that they came from.
+            return self._named(frame.toDF(*frame.columns).localCheckpoint() if kind == "table" else frame, kind)
 
     def _drop(self, created: str) -> None:
         self._spark.catalog.dropTempView(created)

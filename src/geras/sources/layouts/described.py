@@ -3,7 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from fnmatch import fnmatch
 from pathlib import Path
@@ -80,11 +80,19 @@ class _Entry:
         is_whole = self.kind == "events" and "where" not in self.section.content
         dated = {f: column_key(str(columns.content.get(f, f))) for f in ("date", "person_id")}
         is_whole = is_whole and all(file.has(*dated.values()) for file in files)
-        for table in assembly.tables_of_events(files, is_named, dated if is_whole else {}):
+        is_own = self._own_columns(assembly)
+        for table in assembly.tables_of_events(files, lambda c: is_named(c) or is_own(c), dated if is_whole else {}):
             if joined:
                 table = _joined(table, assembly.reader.table(joined, is_named), join)
-            assembly.add(self.kind, table, self._mapping(table))
+            assembly.add(self.kind, table, replace(self._mapping(table), carried=tuple(filter(is_own, table.types))))
         return files + joined
+
+    def _own_columns(self, assembly: Assembly) -> Callable[[str], bool]:
+        """People keep the columns that are not mapped, unless the same rows are events."""
+        places = [(s.content.get("file"), s.content.get("table")) for s in (self.section, *self.top.sections("events"))]
+        keeps = self.kind == "people" and assembly.wants_own_columns and places[0] not in places[1:]
+        is_ours = self._names_any(FIELDS[self.kind])
+        return lambda c: keeps and not (is_ours(c) or c in FIELDS[self.kind] or c.startswith("unnamed_"))
 
     def _names_any(self, fields: Sequence[str]) -> Callable[[str], object]:
         """Whether a column holds one of these fields, or picks or joins the rows."""

@@ -21,14 +21,16 @@ def read_people(cdm: Cdm) -> None:
     sources = [f"{stem}_{part}" for stem, _ in coded.values() for part in ("concept_id", "source_value")]
     sources += [*_BIRTH * assembly.is_read("birth_date"), *["ethnicity_concept_id"] * ("race" in coded)]
     ours = {"person_id": "person_id", "site": "care_site_id"}
-    for table in cdm.tables("person", "people", ours, *sources):
+    own = ["person_source_value", "provider_id"] * assembly.wants_own_columns
+    for table in cdm.tables("person", "people", ours, *sources, *own):
         words = {field: _word(table, stem, meanings) for field, (stem, meanings) in coded.items()}
         if "race" in words:
             hispanic = f"CASE WHEN {whole(table, 'ethnicity_concept_id')} = {_HISPANIC} THEN 'hispanic' END"
             words["race"] = f"coalesce({words['race']}, {hispanic})"
         names = cdm.present(table, ours) | {field: field for field in words} | {"birth_date": _BIRTH[0]}
+        carried = tuple(column for column in own if column in table.types)
         people = table.derive(words | {_BIRTH[0]: _birth(table)})
-        assembly.add("people", people, Mapping(names, values={"sex": {"*": ""}, "race": {"*": ""}}))
+        assembly.add("people", people, Mapping(names, values={"sex": {"*": ""}, "race": {"*": ""}}, carried=carried))
     deaths = {"person_id": "person_id", "death_date": "death_date"}
     for table in cdm.tables("death", "people", deaths):
         assembly.add("people", table, Mapping(deaths))

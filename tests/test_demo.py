@@ -1,4 +1,4 @@
-"""Every study, its list and its export, on the demo's health system with names and identifiers planted in it."""
+"""The demo, made smaller and with names and identifiers planted in its data; and each study's list and export."""
 
 import base64
 import contextlib
@@ -9,25 +9,25 @@ import zipfile
 
 import pandas as pd
 import pytest
-import tomli_w
 
 import geras
+from geras.api import demo
 from geras.cli import main
 from geras.features.readings import Readings
 from geras.models.cross_fitting import Fitter
-from geras.simulate.reviewers import review_charts
+from geras.studies import evaluation
 from geras.studies.detection import recipe as detection
-from geras.studies.evaluation import baselines
 
 from helpers import error_of
 
+DATA = "simulated/data"
 TOPICS = {"topics": 30, "iterations": 60, "sample": 2500}
 STUDIES = {
-    "claims-frailty": {"labels": "fried.csv", "compare": [], "outcomes": ["death"], "validate_by_site": True},
+    "claims-frailty": {"compare": [], "outcomes": ["death"], "validate_by_site": True},
     "note-frailty": {"topics": TOPICS, "cut_off": 2},
-    "undiagnosed": {"condition": "dementia", "topics": TOPICS},
-    "detection": {"labels": "sarcopenia.csv", "learners": ["logistic"], "approaches": ["fuller"], "pages": 0},
-    "short-form": {"data": "kihon.csv", "instrument": "kihon", "items": 2, "curves_up_to": 2, "embed": 50},
+    "undiagnosed": {"topics": TOPICS},
+    "detection": {"learners": ["logistic"], "approaches": ["fuller"], "pages": 0},
+    "short-form": {"items": 2, "curves_up_to": 2, "embed": 50},
 }
 PLANTED = re.compile(r"(?i)zq[a-z]{3}ov|zqid\d+|mrn\d{4}|\b\d{4}-\d\d-\d\d\b")
 
@@ -39,7 +39,7 @@ def plant(system, home):
     ids = "ZQID" + (7000 + number).astype(str)
     names = number.map(lambda n: "Zq" + "".join(chr(97 + n // 26**place % 26) for place in range(3)) + "ov")
     names[truth.dementia_diagnosed.dropna().sort_values().index[-15:]] = "Zqzzzov"
-    (home / "data").mkdir()
+    (home / "data").mkdir(parents=True)
     for path in (system / "data").iterdir():
         rows = pd.read_parquet(path)
         if path.stem == "notes":
@@ -55,20 +55,21 @@ def plant(system, home):
 
 @pytest.fixture(scope="module")
 def done(system, tmp_path_factory):
-    """The folder, all that the commands printed, and each final model's prediction for its own training rows."""
-    plant(system, home := tmp_path_factory.mktemp("planted"))
-    log, predicted, fit, winner = io.StringIO(), {}, Fitter.fit, detection.winner
+    """The demo's folder, all that the commands printed, and each final model's prediction for its own training rows."""
+    home, log, predicted = tmp_path_factory.mktemp("demo"), io.StringIO(), {}
+    fit, winner, baselines = Fitter.fit, detection.winner, evaluation.baselines
 
     def fit_and_keep(fitter, name, *rest):
-        predicted[study, "score"] = (found := fit(fitter, name, *rest))["chances"]
+        found = fit(fitter, name, *rest)
+        predicted[{"the index": "claims-frailty", "the model": "undiagnosed"}[name]] = found["chances"]
         return found
 
     def choose_and_keep(verdicts):
-        predicted[study, "score"] = (found := winner(verdicts)).chances
+        predicted["detection"] = (found := winner(verdicts)).chances
         return found
 
     def keep_rows(fitter, rows, splits):
-        predicted.setdefault((study, "rows"), rows)
+        predicted.setdefault(len(rows), rows)
         return baselines(fitter, rows, splits)
 
     def command(*words):
@@ -78,20 +79,17 @@ def done(system, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Fitter, "fit", fit_and_keep)
         patch.setattr(detection, "winner", choose_and_keep)
-        patch.setattr("geras.studies.evaluation.baselines", keep_rows)
-        for study, settings in STUDIES.items():
-            (file := home / f"{study}.toml").write_text(
-                tomli_w.dumps({"study": study, "data": "data", "folds": 3} | settings)
+        patch.setattr(evaluation, "baselines", keep_rows)
+        patch.setattr(demo, "simulate_health_system", lambda folder, _: plant(system, folder) or "")
+        patch.setattr(demo, "STUDIES", {name: demo.STUDIES[name] | {"folds": 3} | STUDIES[name] for name in STUDIES})
+        patch.setattr("geras.report.study_files._draw", lambda figure, folder: "")
+        command("demo", home)
+    for study in STUDIES:
+        if study not in ("short-form", "undiagnosed"):
+            command(
+                "screen", home / study, home / DATA, "-o", home / f"{study}.csv", "--top", 5, "--as-of", "2014-12-31"
             )
-            with patch.context() as private:
-                private.setattr("geras.report.study_files._draw", lambda figure, folder: "")
-                command("run", file, "-o", home / study)
-                if study == "undiagnosed":
-                    review_charts(home / study, home / "truth.csv")
-                    command("run", file, "-o", home / study)
-            if study != "short-form":
-                command("screen", home / study, home / "data", "-o", home / f"{study}.csv", "--top", 20)
-            command("export", home / study, "-o", home / "out" / study)
+        command("export", home / study, "-o", home / "out" / study)
     return home, log.getvalue(), predicted
 
 
@@ -105,13 +103,14 @@ def words_in(path):
 
 def test_no_name_identifier_or_date_is_exported_or_logged(done):
     home, log, _ = done
+    assert str(home / "list.html") in log and (home / "export" / "report.html").is_file()
     assert not [found for found in PLANTED.findall(log) if not found[0].isdigit()]
     files = [path for path in (home / "out").rglob("*") if path.is_file()]
     assert not {(path.name, found) for path in files for found in PLANTED.findall(words_in(path))}
     assert {path.suffix for path in files} == {".html", ".csv", ".xlsx", ".svg", ".png", ".toml"}
     # The names were there to be leaked.
     assert "zqzzzov" in (home / "undiagnosed" / "model" / "topics" / "topics.csv").read_text("utf-8")
-    assert PLANTED.search((home / "undiagnosed.html").read_text("utf-8"))
+    assert PLANTED.search((home / "list.html").read_text("utf-8"))
 
 
 @pytest.mark.parametrize("study", STUDIES)
@@ -133,7 +132,7 @@ def test_the_exported_index_scores_as_the_study_did_and_a_folder_is_never_mixed(
     home = done[0]
     if (index := home / "out" / "claims-frailty" / "model" / "index.toml").exists():
         ours, theirs = (
-            geras.score(home / "data", path).own_index
+            geras.score(home / DATA, path).own_index
             for path in (index, home / "claims-frailty" / "model" / "index.toml")
         )
         assert ours.equals(theirs)
@@ -141,7 +140,7 @@ def test_the_exported_index_scores_as_the_study_did_and_a_folder_is_never_mixed(
     assert "hidden" in geras.export(home / "claims-frailty", out, floor=1000) and not (out / "model").exists()
     (out / "mine.txt").write_text("Notes")
     assert "mine.txt" in error_of(geras.export, home / "claims-frailty", out) and (out / "report.html").exists()
-    assert "geras score" in error_of(geras.screen, home / "short-form", home / "data")
+    assert "geras score" in error_of(geras.screen, home / "short-form", home / DATA)
 
 
 @pytest.mark.parametrize("study", list(STUDIES)[:4])
@@ -150,10 +149,10 @@ def test_the_eve_of_an_index_date_gives_the_final_models_prediction(done, study)
     if study == "note-frailty":
         rows = pd.read_csv(home / study / "scores.csv", parse_dates=["index_date"])
     else:
-        rows = predicted[study, "rows"].assign(score=predicted[study, "score"])
+        rows = predicted[len(predicted[study])].assign(score=predicted[study])
     gap = pd.Timedelta(days=1 + 180 * (study == "undiagnosed"))
     latest = rows[rows.index_date > "2016"].sort_values("score")
-    with geras.load(home / "data") as records:
+    with geras.load(home / DATA) as records:
         for row in latest.iloc[[len(latest) // 2, -2, -1]].itertuples():
             only = pd.DataFrame({"person_id": [row.person_id]})
             found = geras.screen(home / study, records, as_of=row.index_date - gap, only=only, top=1)
@@ -162,7 +161,7 @@ def test_the_eve_of_an_index_date_gives_the_final_models_prediction(done, study)
 
 def test_the_next_month_reads_only_new_and_changed_notes_and_later_ones_change_nothing(done, tmp_path, monkeypatch):
     home, day = done[0], pd.Timestamp("2021-11-30")
-    data = {path.stem: pd.read_parquet(path) for path in (home / "data").iterdir()}
+    data = {path.stem: pd.read_parquet(path) for path in (home / DATA).iterdir()}
     then = {name: rows[pd.to_datetime(rows.date) <= day] if "date" in rows else rows for name, rows in data.items()}
     first = geras.screen(home / "undiagnosed", then, tmp_path / "first.csv", as_of=day, top=20)
     assert first.attrs["results"]["notes_read"] > 5000
@@ -181,5 +180,5 @@ def test_the_next_month_reads_only_new_and_changed_notes_and_later_ones_change_n
     assert not (tmp_path / "next.csv").exists()
     second = geras.screen(home / "undiagnosed", data, tmp_path / "next.csv", top=20, previous=tmp_path / "first.csv")
     assert second.attrs["results"]["notes_read"] == 0
-    whole = pd.read_csv(home / "undiagnosed.csv")
+    whole = pd.read_csv(home / "list.csv")[:20]
     assert second[["person_id", "score", "evidence"]].equals(whole[["person_id", "score", "evidence"]])
