@@ -28,6 +28,7 @@ from geras.models.learners import LEARNERS
 from geras.models.selection import anova_f, elbow
 from geras.models.shapley import shap_values
 from geras.store.reviews import Reviews
+from geras.studies.detection.diseases import chronic_diseases
 from geras.studies.detection.predictors import Coding, gathered, note_reader
 from geras.studies.detection.settings import LEARNER_NAMES
 
@@ -166,6 +167,24 @@ def test_the_latest_result_before_the_index_date_and_only_affirmed_findings(tmp_
     assert pytest.approx(np.array(list(expected.values()))) == found.matrix(list(expected)).T
 
 
+def test_the_chronic_diseases_of_the_papers_first_table():
+    events = table("""
+        person_id | date       | system  | code
+        a         | 2019-01-01 | icd10cm | E11.22
+        a         | 2020-01-01 | icd10cm | M81.0
+        b         | 2020-01-01 | icd10cm | C78.7
+        b         | 2020-01-01 | icd10cm | I50.9
+        c         | 2018-06-01 | icd10cm | I50.9
+        c         | 2020-06-30 | icd10cm | E11.9
+    """)
+    people = pd.DataFrame({"person_id": list("abc"), "birth_date": "1940-01-01", "sex": "F"})
+    records = with_reach(geras.load(events=events, people=people), date(2015, 1, 1), date(2021, 1, 1))
+    cohort = own_cohort(people.assign(index_date="2020-06-30"), records, None)
+    held = chronic_diseases(cohort, cohort.frame().index, 730)
+    expected = [["diabetes", "osteoporosis"], ["congestive heart failure", "any malignancy"], []]
+    assert [list(held.columns[row]) for row in held.to_numpy()] == expected
+
+
 def clinic(seed, people=240, signal=0.0):
     """Notes of random words, in which cases may say "rollator"."""
     random = np.random.default_rng(seed)
@@ -242,5 +261,8 @@ def test_the_published_protocol_on_measurements(system, tmp_path):
     assert len(found.scores) == pytest.approx(0.2 * found["rows"], abs=2)
     cells = pd.DataFrame(found["learners"])
     assert len(cells) == 10 and (cells.auc_low <= cells.auc).all() and cells.auc_p.notna().sum() == 8
+    best = found.tables["against_best"]
+    assert best.auc.iloc[0] == cells.auc.max() and np.isnan(best.p.iloc[0]) and best.p.iloc[-1] < 0.05
+    assert len(found.tables["diseases"]) == 9 and found.tables["characteristics"].p.notna().all()
     assert {"elbow.png", "learner_calibration.png"} <= {path.name for path in (tmp_path / "figures").iterdir()}
     assert not re.search(r"P00\d{5}", re.sub(r"base64,[^\"]+", "", found.report.read_text("utf-8")))

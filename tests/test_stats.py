@@ -15,9 +15,10 @@ from statsmodels.duration.survfunc import CumIncidenceRight
 from geras.stats import prediction, survival
 from geras.stats.agreement import cohen_kappa, kappa_with_interval
 from geras.stats.discrimination import area, auc, auc_difference, roc, youden
-from geras.stats.estimates import NotEstimableError, Z
+from geras.stats.estimates import NotEstimableError, Z, difference_p
 from geras.stats.labelled import Labelled
 from geras.stats.regression import LOG_DISPERSION, count_model, logistic
+from geras.stats.settings_spread import means_differ
 
 from helpers import shared
 
@@ -231,3 +232,18 @@ NONE_FRAIL = ~FRAIL.frail & (np.arange(60) % 2 == 0)
 def test_a_fit_without_an_answer_gives_no_number(fit, reason):
     with pytest.raises(NotEstimableError, match=reason):
         fit()
+
+
+@pytest.mark.parametrize(("cases", "controls", "printed"), [(19, 66, 0.5172), (30, 105, 0.39)])
+def test_the_p_of_two_shares_against_table_1_of_luo(cases, controls, printed):
+    p = difference_p(pd.Series(np.arange(249) < cases), pd.Series(np.arange(1055) < controls))
+    assert round(p, len(str(printed)) - 2) == printed
+
+
+def test_the_p_of_two_sets_of_numbers_against_worked_examples():
+    # Two of the twenty ways of dealing six values are as far apart.
+    assert difference_p(pd.Series([1, 2, 3, np.nan]), pd.Series([4.0, 5, 6])) == pytest.approx(2 / 20)
+    assert np.isnan(difference_p(pd.Series([False] * 3), pd.Series([False] * 4)))
+    # With two degrees of freedom, p is 1 - t / sqrt(2 + t^2), and here t^2 is 8.
+    assert means_differ([0, 2], [4, 6]) == pytest.approx(1 - np.sqrt(8 / 10))
+    assert np.isnan(means_differ([0.7] * 10, [0.6] * 10))

@@ -18,6 +18,7 @@ import geras
 from geras.cli import main
 from geras.models import cross_fitting
 from geras.store.reviews import Reviews
+from geras.studies.claims_frailty.derivation import age_by_sex
 from geras.studies.kinds import KINDS, read_study
 
 from helpers import ROOT, error_of, write
@@ -161,9 +162,18 @@ def test_random_labels_give_chance(system, tmp_path):
 
 @pytest.mark.usefixtures("without_figures")
 def test_the_published_protocol_says_that_it_flatters(system, tmp_path):
-    found = geras.run(claims(system, protocol="Published", outcomes=["admission"]), tmp_path)
+    found = geras.run(claims(system, protocol="Published", outcomes=["admission"], compare=["interaction"]), tmp_path)
     assert found["settings"]["race"] and "flatters" in found.report.read_text("utf-8")
+    assert "Adaptive lasso, with age by sex" in set(found.tables["models"].model) and "p" in found.tables["left_out"]
     assert "Admissions, Poisson" not in set(found.tables["validity"].analysis)
+
+
+def test_age_by_sex_gives_the_interaction_of_statsmodels():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"exact_age": random.uniform(65, 95, 300), "sex": random.choice(["female", "male"], 300)})
+    rows = rows.assign(frail=random.integers(0, 2, 300), product=age_by_sex(rows).matrix.toarray()[:, 0])
+    ours, theirs = (smf.logit(f"frail ~ exact_age {rest}", rows).fit(disp=0) for rest in ("+ sex + product", "* sex"))
+    assert ours.params["product"] == pytest.approx(theirs.params["exact_age:sex[T.male]"])
 
 
 @pytest.mark.usefixtures("without_figures")

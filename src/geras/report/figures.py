@@ -66,10 +66,14 @@ def flow(figure: Any, start: str, reasons: Sequence[str], end: str) -> None:
 
 
 def roc_curves(figure: Any, curves: Mapping[str, pd.DataFrame]) -> None:
+    """A curve's rows with an `aim` get a dot."""
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], color=LINE, linewidth=0.8)
     for number, (name, curve) in enumerate(curves.items()):
         axes.plot(1 - curve.specificity, curve.sensitivity, label=name, **_line(number))
+        if "aim" in curve:
+            marked = curve.dropna(subset="aim")
+            axes.plot(1 - marked.specificity, marked.sensitivity, linestyle="", zorder=10, **_series(number))
     axes.set(xlabel="1 \u2212 specificity", ylabel="Sensitivity", xlim=(0, 1), ylim=(0, 1.005))
     axes.legend(loc="lower right")
 

@@ -49,6 +49,18 @@ def standardised_difference(one: "pd.Series[Any]", other: "pd.Series[Any]") -> f
     return float((one.mean() - other.mean()) / pooled) if pooled else np.nan
 
 
+def difference_p(one: "pd.Series[Any]", other: "pd.Series[Any]") -> float:
+    """Two independent groups: chi-squared with Yates's correction for yes or no, and Mann-Whitney for numbers."""
+    from scipy import stats
+
+    one, other = one.dropna(), other.dropna()
+    if one.empty or other.empty or pd.concat([one, other]).nunique() < 2:
+        return np.nan
+    if one.dtype == bool:
+        return float(stats.chi2_contingency([[side.sum(), (~side).sum()] for side in (one, other)]).pvalue)
+    return float(stats.mannwhitneyu(one.astype(float), other.astype(float)).pvalue)
+
+
 def wald(value: float, variance: float) -> Estimate:
     """The normal interval, and the two-sided test against zero."""
     error = float(np.sqrt(max(variance, 0)))

@@ -26,3 +26,12 @@ def spread(values: ArrayLike, seed: int) -> Estimate:
 def differs(first: ArrayLike, second: ArrayLike) -> float:
     """Mann and Whitney's two-sided p-value."""
     return float(stats.mannwhitneyu(first, second).pvalue)
+
+
+def means_differ(first: ArrayLike, second: ArrayLike) -> float:
+    """Student's two-sided p-value, which needs the values of at least one side to vary."""
+    sides = [np.asarray(values, float) for values in (first, second)]
+    if max(values.std() for values in sides) < 1e-12:
+        return np.nan
+    summaries = (figure for values in sides for figure in (values.mean(), values.std(ddof=1), len(values)))
+    return float(stats.ttest_ind_from_stats(*summaries).pvalue)

@@ -13,7 +13,7 @@ from geras.cohorts.tables import covariates_of
 from geras.errors import counted
 from geras.report import figures
 from geras.report.findings import NOTHING, Figure, Row, Section, Table, capital
-from geras.stats.estimates import standardised_difference
+from geras.stats.estimates import difference_p, standardised_difference
 
 MIN_IN_A_CLASS = 20
 PEOPLE_TO_SHOW_A_WORD = 10  # A rarer word in the notes may be a patient's name.
@@ -58,7 +58,9 @@ def flow_of(cohort: Cohort, name: str, whose: str, ending: str) -> tuple[Figure,
     )
 
 
-def cohort_section(cohort: Cohort, rows: pd.DataFrame, groups: Mapping[str, Any], more: pd.DataFrame) -> Section:
+def cohort_section(
+    cohort: Cohort, rows: pd.DataFrame, groups: Mapping[str, Any], more: pd.DataFrame, tested: bool = False
+) -> Section:
     """`groups` picks rows for each column of the characteristics, and `more` adds to those."""
     earliest, latest = rows.index_date.min().date(), rows.index_date.max().date()
     dates = f"Index dates run from {earliest} to {latest}." if earliest < latest else f"The index date is {latest}."
@@ -66,7 +68,9 @@ def cohort_section(cohort: Cohort, rows: pd.DataFrame, groups: Mapping[str, Any]
     parts: list[str | Table | Figure] = [
         f"Of {size_in_words(first)} {first.words}, {cohort.flow[-1].rows:,} could be studied. {dates}",
         figure,
-        characteristics("characteristics", "Characteristics", pd.concat([usual_traits(rows), more], axis=1), groups),
+        characteristics(
+            "characteristics", "Characteristics", pd.concat([usual_traits(rows), more], axis=1), groups, tested=tested
+        ),
         counts,
     ]
     if len(excluded := cohort.excluded()):
@@ -74,7 +78,14 @@ def cohort_section(cohort: Cohort, rows: pd.DataFrame, groups: Mapping[str, Any]
         studied = np.arange(len(everyone)) < len(rows)
         sides = {"Studied": studied, "Left out": ~studied}
         parts.append(
-            characteristics("left_out", "Those studied, and those left out", usual_traits(everyone), sides, True)
+            characteristics(
+                "left_out",
+                "Those studied, and those left out",
+                usual_traits(everyone),
+                sides,
+                folded=True,
+                tested=tested,
+            )
         )
     return Section("Cohort", parts)
 
@@ -88,9 +99,17 @@ def usual_traits(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def characteristics(
-    name: str, title: str, described: pd.DataFrame, groups: Mapping[str, Any], folded: bool = False
+    name: str,
+    title: str,
+    described: pd.DataFrame,
+    groups: Mapping[str, Any],
+    folded: bool = False,
+    tested: bool = False,
 ) -> Table:
-    """Means of numbers, and shares of anything else. The difference is between the first two groups."""
+    """Means of numbers, and shares of anything else. The difference is between the first two groups.
+
+    `tested` adds the p-values that two of the papers give, which take every row for a person.
+    """
     keys = {group: group.lower().replace(" ", "_") for group in groups}
     lines = []
     for heading, label, values in _measures(described):
@@ -100,7 +119,9 @@ def characteristics(
             spread = {"sd": some.std()} if values.dtype != bool else {"n": some.sum()}
             line |= {f"{keys[group]}_{key}": value for key, value in ({"mean": some.mean()} | spread).items()}
         if len(groups) > 1:
-            line["standardised_difference"] = standardised_difference(*(values[m] for m in list(groups.values())[:2]))
+            sides = [values[members] for members in list(groups.values())[:2]]
+            line["standardised_difference"] = standardised_difference(*sides)
+            line |= {"p": difference_p(*sides)} if tested else {}
         lines.append(line)
     shown: dict[str, Any] = {"": "level"}
     shown |= {f"{group} (n = {np.sum(members):,})": partial(_summary, keys[group]) for group, members in groups.items()}
@@ -108,6 +129,9 @@ def characteristics(
     if len(groups) > 1:
         shown["Standardised difference"] = "standardised_difference:2"
         note += f" The difference is {' less '.join(list(groups)[:2]).lower()}."
+        if tested:
+            shown["p"] = "p:p"
+            note += " p is by Mann-Whitney for a number, and chi-squared with Yates's correction for a share."
     frame = pd.DataFrame(lines).sort_values("characteristic", key=lambda headings: headings != "", kind="stable")
     return Table(name, title, frame, shown, note, group="characteristic", folded=folded)
 

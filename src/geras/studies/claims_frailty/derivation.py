@@ -53,6 +53,7 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
     firsts = rows.drop_duplicates("person_id")
     horizon = study.horizon_days or horizon_of(run.records, firsts)
     outcomes, cautions = followed(cohort, study, horizon, own) if horizon else ({}, [])
+    outcomes = {name: found[found.index.isin(firsts.index)] for name, found in outcomes.items()}
 
     # Like the claims, age is as of the day before.
     terms = age_and_sex(rows).assign(age_years=rows.exact_age - 1 / 365.25, white=rows.race == "white")
@@ -63,14 +64,21 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
     splits = leaving_out(fold_numbers(labelled, study.folds, study.seed))
     lasso = AdaptiveLasso(study.folds, () if study.is_published else (0, 1), not study.is_published, study.seed)
     final = fitter.fit("the index", lasso, features)
-    if study.is_published:
-        fitted = CrossFitted(final["held_out_"], final["held_out_"] >= final["threshold_"], [final])
-    else:
-        fitted = fitter.cross_fit("the adaptive lasso, out of fold", lasso, features, splits)
+
+    def judge(title: str, candidates: Features) -> CrossFitted:
+        if not study.is_published:
+            return fitter.cross_fit(f"{title}, out of fold", lasso, candidates, splits)
+        fit = final if candidates is features else fitter.fit(title, lasso, candidates)
+        return CrossFitted(fit["held_out_"], fit["held_out_"] >= fit["threshold_"], [fit])
+
+    fitted = judge("the adaptive lasso", features)
     judged = Evaluation(labelled, rows, LASSO, fitted, evaluation.baselines(fitter, rows, splits), study.prevalence)
     progress.say(first_finding(judged))
 
     rivals = [*judged.rivals, *_rivals(study, fitter, features, present, rows, splits)]
+    if "interaction" in study.compare:  # Judged as the index is, or the paper's optimism would count against it.
+        found = judge("the lasso with age by sex", features.beside(age_by_sex(rows)))
+        rivals.append(Rival(f"{LASSO}, with age by sex", found.chances, variables=evaluation.variables_in(found)))
     rivals += [
         Rival(other.title, other.scores(rows).to_numpy()) for other in others if other.scores(rows).notna().any()
     ]
@@ -94,6 +102,12 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
         validity=Validity(firsts, is_frail, outcomes, horizon, study.is_published, run.steps) if outcomes else None,
         cautions=cautions,
     ).findings()
+
+
+def age_by_sex(rows: pd.DataFrame) -> Features:
+    """Age is centred, or the product would be little more than sex again."""
+    terms = age_and_sex(rows)
+    return Features.of(pd.DataFrame({"age by sex": (terms.age - terms.age.mean()) * terms.male}))
 
 
 def _rivals(

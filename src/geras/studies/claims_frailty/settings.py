@@ -12,7 +12,7 @@ from geras.report.findings import Findings
 from geras.studies.study import DAYS, SHARE, Run, Study
 from geras.studies.study_file import setting
 
-RIVALS = ("forest", "boosting", "forward", "backward", "unpenalised", "count")
+RIVALS = ("forest", "boosting", "forward", "backward", "unpenalised", "count", "interaction")
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,9 @@ class ClaimsFrailty(Study):
     thresholds: tuple[float, ...] = setting(
         float, (0.12, 0.2, 0.25), "For the table of accuracy.", many=True, within=SHARE
     )
-    compare: tuple[str, ...] = setting(str, RIVALS, "The models to compare with the lasso.", many=True, choices=RIVALS)
+    compare: tuple[str, ...] = setting(
+        str, RIVALS[:-1], "The models to compare with the lasso.", many=True, choices=RIVALS, published=RIVALS
+    )
     instruments: tuple[Any, ...] = setting(
         Path,
         (),

@@ -33,6 +33,7 @@ _RIVALS_IN_WORDS = {
     "backward": "backward selection by AIC",
     "forest": "a random forest of 300 trees",
     "boosting": "gradient boosting at depths 1 to 3",
+    "interaction": "the same lasso with the product of age and sex as a candidate",
 }
 
 
@@ -153,7 +154,13 @@ class Derived:
             "penalty_path", "Choosing the penalty", draw, "The top of this curve is optimistic, since it was chosen."
         )
         sections = [
-            cohort_section(self.cohort, rows, {"Frail": rows.label, "Not frail": ~rows.label}, self.described()),
+            cohort_section(
+                self.cohort,
+                rows,
+                {"Frail": rows.label, "Not frail": ~rows.label},
+                self.described(),
+                self.study.is_published,
+            ),
             Section("The index", [self._index_in_words(), self._variables()]),
             Section("Discrimination", [roc, choice, table, *filter(None, [self.elsewhere])]),
             evaluation.in_use([*self.study.thresholds, self.study.cut_off]),

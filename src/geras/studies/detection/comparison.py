@@ -16,7 +16,7 @@ from geras.report.findings import Figure, Row, Table, cell
 from geras.stats import prediction
 from geras.stats.discrimination import area, auc, auc_difference
 from geras.stats.estimates import Floats, attempt
-from geras.stats.settings_spread import differs, spread
+from geras.stats.settings_spread import differs, means_differ, spread
 from geras.studies.detection.settings import APPROACHES, AUGMENTED, STRUCTURED
 from geras.studies.evaluation import Rival
 
@@ -140,7 +140,23 @@ class Comparison:
                     True,
                 )
             )
-        return tables
+        return tables + ([self._against_the_best()] if self.contest.published and len(self.frame) > 1 else [])
+
+    def _against_the_best(self) -> Table:
+        contest = self.contest
+        aucs = [self._ten_settings(a, learner).auc for learner in contest.learners for a in contest.approaches]
+        best = int(self.frame.auc.argmax())
+        frame = self.frame[["learner", "approach", "auc"]].assign(
+            p=[np.nan if place == best else means_differ(own, aucs[best]) for place, own in enumerate(aucs)]
+        )
+        return Table(
+            "against_best",
+            "Each learner and approach against the first",
+            frame.sort_values("auc", ascending=False, kind="stable"),
+            {"Learner": "learner", "Approach": "approach", "AUC": "auc:3", "p": "p:p"},
+            "Student's t test over the ten best settings of each, which says nothing about new patients.",
+            folded=True,
+        )
 
     def calibration_of_learners(self) -> Figure:
         """The paper's figure, of augmented prediction if that was run."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,19 @@ from geras.cohorts.tables import UNTOLD
 from geras.errors import counted
 from geras.instruments.measured import find_measured
 from geras.models.learners import LEARNERS
+from geras.records.systems import DIAGNOSES
 from geras.report import person_pages
 from geras.report.findings import Findings, Section, Table, cell, in_a_list, interval, styled
 from geras.report.person_pages import Explained
 from geras.stats import prediction
 from geras.stats.estimates import Floats
 from geras.store.study_folder import PEOPLE
-from geras.studies.cohort_section import PEOPLE_TO_SHOW_A_WORD, cohort_section, flow_rows
+from geras.studies.cohort_section import PEOPLE_TO_SHOW_A_WORD, characteristics, cohort_section, flow_rows
 from geras.studies.detection import predictors as kinds
 from geras.studies.detection.approaches import Approaches
 from geras.studies.detection.comparison import Comparison
 from geras.studies.detection.detector import Detector
+from geras.studies.detection.diseases import chronic_diseases
 from geras.studies.detection.exportable import exportable
 from geras.studies.detection.predictors import in_words
 from geras.studies.detection.settings import ALL, APPROACHES, FULLER, STRUCTURED, Detection
@@ -160,7 +162,7 @@ class Detected:
         return found
 
     def _sections(self) -> list[Section]:
-        study, evaluation, rows = self.study, self.evaluation, self.rows
+        study, evaluation = self.study, self.evaluation
         note = (
             "Each approach has its learner, and the first row its approach too, chosen without the rows tested on. "
             "Intervals and tests are DeLong's."
@@ -170,7 +172,7 @@ class Detected:
         choices = "The training rows chose: " + "; ".join(f"{words} ({counted(n, 'time')})" for words, n in times) + "."
         in_use = evaluation.in_use(study.thresholds)
         sections = [
-            cohort_section(self.cohort, rows, {"Cases": rows.label, "Controls": ~rows.label}, self.described()),
+            self._cohort(),
             Section("Discrimination", [choices, table, roc, *filter(None, [self.elsewhere])]),
             Section("Approaches and learners", [*self.comparison.tables(), self.comparison.calibration_of_learners()]),
             *([self.ranking.section] if self.ranking else []),
@@ -178,6 +180,15 @@ class Detected:
             evaluation.by_subgroup(None),
         ]
         return sections + [self._people()] * bool(self.explained)
+
+    def _cohort(self) -> Section:
+        study, groups = self.study, {"Cases": self.rows.label, "Controls": ~self.rows.label}
+        section = cohort_section(self.cohort, self.rows, groups, self.described(), study.is_published)
+        if not (study.is_published and self.cohort.records.codes.keys() & set(DIAGNOSES)):
+            return section
+        held = chronic_diseases(self.cohort, self.rows.index, study.window_days)
+        table = characteristics("diseases", "Chronic diseases", held, groups, tested=True)
+        return Section(section.title, [*section.parts, replace(table, frame=table.frame.drop(columns=table.group))])
 
     def described(self) -> pd.DataFrame:
         predictors = self.approaches.predictors

@@ -241,7 +241,8 @@ class Review:
         }
         papers = {way: line.roc(self.sample.scores) for way, line in lines.items()}
         curves |= {
-            f"The paper's line, unclear as {way} ({area_under(curve):.2f})": curve for way, curve in papers.items()
+            f"The paper's line, unclear as {way} ({area_under(curve):.2f})": curve.join(_three_points(curve).aim)
+            for way, curve in papers.items()
         }
         if curves:
             parts.append(
@@ -249,6 +250,7 @@ class Review:
                     "detection_roc",
                     "ROC curves against the charts",
                     partial(figures.roc_curves, curves=curves),
+                    "The dots are the three thresholds of the paper's line." * bool(papers),
                     inches=(5.2, 4.4),
                 )
             )
