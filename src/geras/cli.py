@@ -16,6 +16,10 @@ from geras.errors import GerasError
 from geras.version import VERSION
 
 _DATA = "a file, a folder, a zip, a source.toml or a database URL"
+_STOPPED = (
+    "Stopped. Run the same command again to resume.\n"
+    "If you will not, delete any folder beside the output whose name ends in .geras-work: it holds patient data."
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -34,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(error, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Stopped. No output was changed. Run the same command again to resume.", file=sys.stderr)
+        print(_STOPPED, file=sys.stderr)
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -51,7 +55,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def program() -> NoReturn:
     """`main`, as the whole of a process."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a scheduler's stop removes working copies.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop is as orderly as Ctrl+C.
     gc.set_threshold(100_000)
     status = main()
     gc.freeze()  # Python's collections of garbage, the last above all, would add a twentieth to a run.

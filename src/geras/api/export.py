@@ -1,8 +1,6 @@
 """The verb that writes what may leave the enclave."""
 
 import csv
-import json
-import shutil
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,7 @@ from geras.report.exportable import load_exportable
 from geras.report.findings import Figure, Report, Table
 from geras.report.study_files import write_report
 from geras.store import outputs
-from geras.store.study_folder import FIGURES, FOR_EXPORT, MODEL, REPORT, RESULTS, TABLES, WORKBOOK, study_in
+from geras.store.study_folder import FIGURES, FOR_EXPORT, MODEL, REPORT, TABLES, WORKBOOK, study_in
 from geras.studies.kinds import kind_of
 from geras.studies.study_file import impersonal
 
@@ -35,16 +33,15 @@ def export(study: FilePath, output: FilePath, *, floor: int = 11) -> str:
         if not (results / FOR_EXPORT).is_dir():
             raise GerasError(f"{study} has no {FOR_EXPORT}. Run the study again: it reuses its finished steps.")
         _refuse_other_files(target, output)
-        report, models = released(load_exportable(results), int(floor))
-        private = json.loads((results / RESULTS).read_bytes())
+        offered, private = load_exportable(results)
+        report, models = released(offered, int(floor))
         record = {
             "study": kind.NAME,
             "settings": impersonal(kind, private["settings"]),
             "versions": private["versions"],
         }
         with outputs.work_folder(target) as work:
-            shutil.rmtree(fresh := work / "export", ignore_errors=True)
-            fresh.mkdir()
+            (fresh := work / "export").mkdir()
             _write(report, record, models, fresh)
             if target.exists():
                 target.rename(work / "earlier")

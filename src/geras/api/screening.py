@@ -21,7 +21,6 @@ from geras.screening.recipe import Screening
 from geras.screening.write_up import WriteUp
 from geras.sources.index_dates import read_as_of
 from geras.store import outputs
-from geras.store.study_folder import SCORES
 from geras.studies.kinds import thawed
 from geras.topics.options import thread_count
 
@@ -78,7 +77,7 @@ def screen(
         if target and isinstance(choices.previous, str | os.PathLike):
             outputs.refuse_to_overwrite([target], list(filter(Path.exists, [Path(choices.previous)])))
 
-        listing, eligible = Screening(frozen, baseline, records, choices, readings, threads, Path(study) / SCORES).run()
+        listing, eligible = Screening(frozen, baseline, records, choices, readings, threads, Path(study)).run()
         write_up, table = WriteUp(listing), listing.table()
         summary = write_up.summary()
         if target:

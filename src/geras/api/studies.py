@@ -85,12 +85,12 @@ def run(
         workers, target = thread_count(threads), outputs.checked_folder(output)
         if isinstance(settings.data, Path) and settings.data.resolve() == target:
             raise GerasError(f"{output} is the data's own folder. Give the results a folder of their own.")
-        folder = StudyFolder(target, settings.NAME)
-        steps = Steps(folder.path / STEPS)
-        reading = ReadOptions(
-            date_format=settings.date_format, memory=memory, cache=cache or steps.folder, engine=engine
-        )
-        with outputs.work_folder(folder.path) as work, ExitStack() as stack:
+        with outputs.work_folder(target) as work, ExitStack() as stack:
+            folder = StudyFolder(target, settings.NAME)
+            steps = Steps(folder.path / STEPS)
+            reading = ReadOptions(
+                date_format=settings.date_format, memory=memory, cache=cache or steps.folder, engine=engine
+            )
             if isinstance(settings, Study):
                 records = stack.enter_context(opened(settings.data, settings.needs, work, reading))
                 records = with_reach(records, settings.data_begin, settings.data_end)
@@ -109,7 +109,8 @@ def run(
             findings = replace(findings, cautions=[*filter(None, [settings.remark]), *findings.cautions])
             with folder.replaced(work, paths) as fresh:
                 results = write_study(findings, _record(settings, home) | inputs, fresh)
-        steps.drop_unused(copies)
+            stack.close()  # Windows cannot remove a file that the engine has open.
+            steps.drop_unused(copies)
     report = Path(output) / REPORT
     reused = [f"Reused {counted(len(steps.reused), 'finished step')}."] * bool(steps.reused)
     lines = [" ".join(findings.finding), "", *findings.cautions, *reused, f"Wrote {report}."]

@@ -1,10 +1,12 @@
 """What a reader finds in each note, kept under a hash of its text, so that no text is read twice."""
 
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 import pyarrow as pa
@@ -12,15 +14,17 @@ import pyarrow as pa
 from geras.cohorts.cohort import Cohort
 from geras.features.matrix import Features
 from geras.features.notes import NoteReader, WindowNotes
-from geras.records.engine import Engine, QueryError
+from geras.records.engine import Engine
 from geras.records.sql import literal
-from geras.sources.notes import Notes
+from geras.sources.notes import Notes, finished_parts
 from geras.store.steps import fingerprint
 
 _SCHEMA = pa.schema(
     {"reader": pa.string(), "content": pa.string(), "places": pa.list_(pa.int32()), "found": pa.list_(pa.float64())}
 )
 _COLUMNS = ", ".join(_SCHEMA.names)
+_MEMBER = "readings.parquet"
+_DAMAGE = (BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError)
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class Readings:
         self._reader, self._engine, self._work, self._threads = reader, engine, work, threads
         self._key = fingerprint(reader.key, reader.names)
         self._parts = [engine.attach(_SCHEMA.empty_table())]
-        if finished := sorted(work.glob(f"{self._key}-*.checkpoint")):
+        if finished := finished_parts(work / self._key):
             self._parts.append(engine.parquet(finished))
         self.fresh = 0  # The texts that had to be read.
 
@@ -67,8 +71,9 @@ class Readings:
     def take_up(self, earlier: Path) -> None:
         """Adds what `save` wrote. If that file is damaged or another reader's, the notes are read again."""
         wanted = f"reader = {literal(self._key)} AND content NOT IN (SELECT content FROM {self._known})"
-        with suppress(QueryError, pa.ArrowException), self._engine.step("Taking up the notes already read"):
-            saved = self._engine.parquet([earlier])
+        with suppress(*_DAMAGE), self._engine.step("Taking up the notes already read"), ZipFile(earlier) as packed:
+            unpacked = packed.extract(_MEMBER, self._engine.scratch / self._engine.new_name("readings"))
+            saved = self._engine.parquet([Path(unpacked)])
             self._parts.append(self._engine.stored(f"SELECT {_COLUMNS} FROM {saved} WHERE {wanted}"))
 
     def of(self, notes: WindowNotes) -> Said:
@@ -90,8 +95,11 @@ class Readings:
         return Said(notes, self._reader.names, engine.view(joined))
 
     def save(self, notes: WindowNotes, path: Path) -> None:
-        """Those of these notes. The file holds no text and no identifier."""
-        self._engine.write(f"SELECT * FROM {self._known} WHERE content IN (SELECT content FROM {notes.listed})", path)
+        """Those of these notes. The file holds no text and no identifier. It is a zip, for the sake of its checksum."""
+        wanted = f"SELECT * FROM {self._known} WHERE content IN (SELECT content FROM {notes.listed})"
+        self._engine.write(wanted, rows := self._engine.scratch / _MEMBER)
+        with ZipFile(path, "w") as packed:
+            packed.write(rows, _MEMBER)
 
 
 def _read(reader: NoteReader, key: str, batch: pa.RecordBatch) -> pa.Table:

@@ -232,6 +232,8 @@ class Engine:
             yield
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
+        except RuntimeError as error:  # What DuckDB makes of a signal that arrives during a query.
+            raise KeyboardInterrupt if str(error) == "Query interrupted" else error from None
         except duckdb.OutOfMemoryException:
             raise OutOfRoomError(
                 f"geras ran out of memory, or of room in {self.scratch.parent}.\n"

@@ -124,8 +124,8 @@ class Exportable:
     sections: Mapping[str, Sequence[Piece]]
     methods: Sequence[str]
 
-    def save(self, results: Path) -> None:
-        """People are numbered, so that not even an identifier is there to be exported."""
+    def save(self, results: Path, record: Mapping[str, Any]) -> None:
+        """People are numbered, so that not even an identifier is there to be exported. `record` is of the run."""
         pieces = [(title, piece) for title, some in self.sections.items() for piece in some]
         everyone = pd.Index(pd.concat([piece.people.person_id for _, piece in pieces if len(piece.people)]).unique())
         described, arrays = [], {}
@@ -134,16 +134,23 @@ class Exportable:
             arrays[f"people_{number}"] = np.frombuffer(people.to_parquet(index=False), np.uint8)
             content = {f.name: getattr(piece, f.name) for f in fields(piece) if f.name != "people"}
             described.append([title, type(piece).__name__, content])
-        facts = {"title": self.title, "cautions": self.cautions, "pieces": described, "methods": self.methods}
+        facts: dict[str, Any] = {
+            "title": self.title,
+            "cautions": self.cautions,
+            "pieces": described,
+            "methods": self.methods,
+        }
+        facts["record"] = {name: record[name] for name in ("settings", "versions")}
         saved.save_model(
             results / FOR_EXPORT, KIND, FORMAT, json.loads(json.dumps(facts, default=as_plain)), arrays, {}
         )
 
 
-def load_exportable(results: Path) -> Exportable:
+def load_exportable(results: Path) -> tuple[Exportable, dict[str, Any]]:
+    """With the `settings` and `versions` of the run."""
     facts, arrays = saved.load_model(results / FOR_EXPORT, KIND, FORMAT)
     sections: dict[str, list[Piece]] = {}
     for number, (title, kind, content) in enumerate(facts["pieces"]):
         people = pd.read_parquet(BytesIO(arrays[f"people_{number}"].tobytes()))
         sections.setdefault(title, []).append(_PIECES[kind](**content, people=people))
-    return Exportable(facts["title"], facts["cautions"], sections, facts["methods"])
+    return Exportable(facts["title"], facts["cautions"], sections, facts["methods"]), facts["record"]

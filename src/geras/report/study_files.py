@@ -15,7 +15,17 @@ from geras.report import figures
 from geras.report.findings import Figure, Findings, Report, Table, as_plain
 from geras.report.pages import render_page
 from geras.store import outputs
-from geras.store.study_folder import EXCLUDED, FIGURES, REPORT, RESULTS, SCORES, TABLES, WORKBOOK
+from geras.store.study_folder import (
+    EXCLUDED,
+    FIGURES,
+    REPORT,
+    RESULTS,
+    SCORES,
+    SCORES_DIGEST,
+    TABLES,
+    WORKBOOK,
+    file_fingerprint,
+)
 
 
 def write_study(findings: Findings, record: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -23,10 +33,11 @@ def write_study(findings: Findings, record: Mapping[str, Any], folder: Path) -> 
     for name, rows in ((SCORES, findings.scores), (EXCLUDED, findings.excluded)):
         rows.to_csv(folder / name, index=False, lineterminator="\n")
     findings.save(folder)
-    findings.exportable.save(folder)
+    record = {**record, SCORES_DIGEST: file_fingerprint(folder / SCORES)["sha256"]}
     results: dict[str, Any] = json.loads(
         json.dumps({**findings.results, **record}, default=as_plain), parse_constant=lambda _: None
     )
+    findings.exportable.save(folder, results)
     (folder / RESULTS).write_text(json.dumps(results, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
     write_report(findings, "study.html", results, folder)
     return results

@@ -20,7 +20,8 @@ from geras.studies.frozen import Profile
 
 INSTRUMENTS = ("segal_race_free", "kim", "hfrs", "va_fi")
 _FIRST = ("rank", "person_id", "score", "probability", "status", "new", "age", "sex", "site")
-_OURS = {*_FIRST, "nursing_home", "evidence", "assessment", "stands_for", "condition", "as_of", "result", "assessed"}
+_LAST = ("stands_for", "condition", "as_of", "kept_off")
+_OURS = {*_FIRST, "nursing_home", "evidence", "assessment", *_LAST, "result", "assessed"}
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,8 @@ class Listing:
             **({"stands_for": rows.stands_for} if self.choices.sample else {}),
         }
         which = {"condition": self.condition.name, "as_of": pd.Timestamp(self.day)}
+        if kept_off := int(self.unscored.assessed.count()):  # Next month, it shows whether any of them were lost.
+            which["kept_off"] = kept_off
         return self._described(rows).assign(**more, **which).reset_index(drop=True)
 
     def others(self) -> pd.DataFrame:

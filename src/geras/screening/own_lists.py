@@ -38,6 +38,7 @@ class OwnLists:
             "score": keyed.number(),
             "stands_for": keyed.number(1),
             "condition": keyed.word,
+            "kept_off": keyed.number(0),
         }
         table = self._read(self.choices.previous, "previous", columns | {"as_of": keyed.text}, tells=False)
         rows = self._rows(table).reindex(columns=["person_id", *columns, "as_of"]).drop_duplicates("person_id")
@@ -54,9 +55,17 @@ class OwnLists:
     @cached_property
     def _assessed_before(self) -> "pd.Series[pd.Timestamp]":
         rows = pd.DataFrame({"person_id": [], "assessed": pd.to_datetime([])})
-        if self.choices.previous_others is not None:
-            others = self._read(self.choices.previous_others, "others", {"assessed": keyed.day_if_any}, tells=False)
+        expected = 0 if self.previous is None else int(max(self.previous.kept_off.dropna(), default=0))
+        if self.choices.previous_others is not None or expected:
+            given = self.choices.previous_others or self.choices.previous  # From Python, the list may have everyone.
+            others = self._read(given, "others", {"assessed": keyed.day_if_any}, tells=False)
             rows = self._rows(others, "assessed IS NOT NULL") if "assessed" in others.columns else rows
+        if len(rows) < expected:
+            raise GerasError(
+                f"The previous list kept off {counted(expected, 'person', 'people')} who had a result, but "
+                f"{len(rows):,} can be found: its _others file is missing or cut short.\nPut that file back beside "
+                "the list. To let them be listed again, delete the list's column kept_off."
+            )
         return rows.set_index("person_id").assessed
 
     @cached_property

@@ -28,6 +28,7 @@ from geras.screening.own_lists import OwnLists
 from geras.screening.scoring import Scoring
 from geras.screening.selection import BELOW, SELECTED
 from geras.stats.prediction import log_odds
+from geras.store.study_folder import own_scores
 from geras.studies.frozen import PROBABILITY, Baseline, Frozen
 
 
@@ -39,7 +40,7 @@ class Screening:
     choices: Choices
     readings: Readings | None
     threads: int
-    study_scores: Path  # It names the labels that the study trained on, and may have been left behind.
+    study: Path
 
     def run(self) -> tuple[Listing, Eligible]:
         choices, profile = self.choices, self.frozen.profile
@@ -116,11 +117,7 @@ class Screening:
 
     def _unseen(self, labelled: Cohort) -> Cohort:
         """Without the people whose labels the study trained on, who are known by the same identifier and day."""
-        trained = (
-            pd.read_csv(self.study_scores, dtype=str, na_filter=False)
-            if self.study_scores.is_file()
-            else pd.DataFrame()
-        )
+        trained = pd.read_csv(path, dtype=str, na_filter=False) if (path := own_scores(self.study)) else pd.DataFrame()
         if "label" not in trained:
             return labelled
         engine = labelled.records.engine

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,7 @@ from geras.errors import GerasError
 from geras.parallel import in_parallel
 from geras.records.tables import Records
 from geras.sources.files.columnar import Frame
-from geras.sources.files.file import write_batches
+from geras.sources.files.file import digest_of, write_batches
 
 MAX_CHARACTERS = 1_000_000
 _BATCH_NOTES, _BATCH_BYTES, _BATCHES_IN_A_PART = 1024, 1 << 20, 50
@@ -53,7 +52,7 @@ class Notes:
     ) -> str:
         """The relation of what `work` makes of each batch. There must be a note. On Spark, no text comes here.
 
-        Each part that is finished is kept in a file whose name begins as `resumed_by` does, and ends in .checkpoint.
+        With `resumed_by`, each part that is finished is kept for `finished_parts` to find.
         """
         engine: Any = self.records.engine
         if engine.local is not engine:
@@ -66,12 +65,20 @@ class Notes:
         tables, paths = in_parallel(work, self.batches(doing, key), threads), []
         stem = resumed_by or engine.scratch / engine.new_name("mapped")
         for first in tables:
-            paths.append(path := stem.with_name(f"{stem.name}-{uuid4().hex}.checkpoint"))
-            write_batches(
-                chain([first], islice(tables, _BATCHES_IN_A_PART - 1)), partial := path.with_suffix(".partial")
-            )
-            partial.replace(path)
+            partial = stem.with_suffix(".partial")
+            write_batches(chain([first], islice(tables, _BATCHES_IN_A_PART - 1)), partial)
+            paths.append(partial.replace(_part_name(stem, partial) if resumed_by else f"{stem}-{len(paths)}.parquet"))
         return str(engine.parquet(paths))
+
+
+def finished_parts(resumed_by: Path) -> list[Path]:
+    """Those that `Notes.mapped` has kept, and that are undamaged."""
+    kept = sorted(resumed_by.parent.glob(f"{resumed_by.name}-*.checkpoint"))
+    return [path for path in kept if path == _part_name(resumed_by, path)]
+
+
+def _part_name(stem: Path, content: Path) -> Path:
+    return stem.with_name(f"{stem.name}-{digest_of(content)}.checkpoint")
 
 
 def notes_in(records: Records) -> Notes:

@@ -1,5 +1,6 @@
 """Output files. Each appears whole or not at all."""
 
+import glob
 import os
 import re
 import shutil
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 TABLE_FORMATS = (".csv", ".parquet", ".xlsx", ".dta")
 _EXCEL_ROWS = 1_048_575
+_LOCK = "lock"
 _FORMULA = re.compile(r"(?!-[\d.]+\Z)[-=+@\t\r]")
 
 
@@ -48,6 +50,8 @@ def refuse_to_overwrite(targets: Iterable[Path | None], sources: Collection[Path
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """A place to write, which takes the path's place only if all goes well."""
+    for left_by_a_kill in path.parent.glob(f".{glob.escape(path.name)}.[0-9]*.partial"):
+        left_by_a_kill.unlink(missing_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         yield partial
@@ -65,7 +69,7 @@ def work_folder(output: Path) -> Iterator[Path]:
     """A private folder beside the output. It serves one run at a time, and outlives one that is stopped."""
     folder = output.with_name(f".{output.name}.geras-work")
     folder.mkdir(mode=0o700, exist_ok=True)
-    lock = sqlite3.connect(folder / "lock", timeout=0)  # The system lifts such a lock however a process ends.
+    lock = sqlite3.connect(folder / _LOCK, timeout=0)  # The system lifts such a lock however a process ends.
     try:
         lock.execute("BEGIN EXCLUSIVE")
     except sqlite3.OperationalError as error:
@@ -73,14 +77,31 @@ def work_folder(output: Path) -> Iterator[Path]:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
             raise GerasError(f"Another run of geras is writing {output}. Wait for it, or give another name.") from None
         raise GerasError(f"Nothing can be written in {folder.parent}. Check that it has room.") from None
+    may_resume = True
     try:
-        with closing(lock):
-            yield folder
+        _clear(folder, may_resume)
+        yield folder
+        may_resume = False
     except Exception:
-        if not any(folder.glob("*.checkpoint")):  # Hours of work are not lost to a full disk at the end.
-            shutil.rmtree(folder, ignore_errors=True)
+        may_resume = any(folder.glob("*.checkpoint"))  # Hours of work are not lost to a full disk at the end.
         raise
-    shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        with closing(lock):
+            _clear(folder, may_resume)
+        if not may_resume:
+            with suppress(OSError):  # The next run may have begun.
+                (folder / _LOCK).unlink()
+                folder.rmdir()
+
+
+def _clear(work: Path, may_resume: bool) -> None:
+    """A run resumes only from the finished files at the top of the folder."""
+    for path in work.iterdir():
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        elif not path.name.startswith(_LOCK) and (path.suffix == ".partial" or not may_resume):
+            with suppress(OSError):
+                path.unlink()
 
 
 def write_table(engine: Engine, relation: str, path: Path, suffix: str) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import zipfile
+import zlib
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,6 +16,7 @@ from geras.store.outputs import staged
 from geras.version import VERSION
 
 FACTS, ARRAYS = "model.json", "model.npz"
+_SEAL = "_checksum"
 
 
 class DamagedError(GerasError):
@@ -23,16 +25,27 @@ class DamagedError(GerasError):
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    with staged(path) as partial, partial.open("wb") as stream:
-        np.savez(stream, allow_pickle=False, **arrays)
+    with staged(path) as partial:
+        _write_sealed(partial, arrays)
+
+
+def _write_sealed(path: Path, arrays: Mapping[str, Any]) -> None:
+    """A zip's own checks miss damage to its list of members."""
+    plain = {name: np.asarray(values) for name, values in arrays.items()}
+    sealed: dict[str, Any] = plain | {_SEAL: _checksum({}, plain)}
+    with path.open("wb") as stream:
+        np.savez(stream, allow_pickle=False, **sealed)
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
-            return dict(arrays)
-    except (OSError, EOFError, ValueError, TypeError, NotImplementedError, RuntimeError, zipfile.BadZipFile):
+            found = {} if arrays.zip.testzip() else dict(arrays)  # NumPy would parse a header before it is checked.
+    except (OSError, EOFError, ValueError, TypeError, RuntimeError, zipfile.BadZipFile, zlib.error):
         raise DamagedError(path) from None
+    if str(found.pop(_SEAL, "")) != _checksum({}, found):
+        raise DamagedError(path)
+    return found
 
 
 def save_model(
@@ -48,7 +61,7 @@ def save_model(
     content["checksum"] = _checksum(content, arrays)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
-        write_arrays(stack.enter_context(staged(folder / ARRAYS)), arrays)
+        _write_sealed(stack.enter_context(staged(folder / ARRAYS)), arrays)
         # The last takes its place first: if a table is open in another program, the earlier model is left whole.
         for name, text in {FACTS: json.dumps(content, indent=2) + "\n", **beside}.items():
             stack.enter_context(staged(folder / name)).write_text(text, encoding="utf-8", newline="\n")

@@ -16,6 +16,7 @@ from geras.store import outputs
 FORMAT = 1
 REPORT, RESULTS, SCORES, EXCLUDED, WORKBOOK = "report.html", "results.json", "scores.csv", "excluded.csv", "tables.xlsx"
 TABLES, FIGURES, MODEL, STEPS, PEOPLE, FOR_EXPORT = "tables", "figures", "model", "steps", "people", "private"
+SCORES_DIGEST = "scores_sha256"  # A key of the results.
 
 
 class StudyFolder:
@@ -80,11 +81,23 @@ def study_in(folder: Path) -> str:
         is_later, study = content["format"] > FORMAT, str(content["study"])
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         raise GerasError(
-            f"{folder} is not the folder of a finished study: `geras run` writes one, with {RESULTS}."
+            f"{folder} is not the folder of a finished study: its {RESULTS} is missing or damaged.\n"
+            "Give the folder that `geras run` wrote, or run the study again."
         ) from None
     if is_later:
         raise GerasError(f"{folder} was written by a later version of geras. Upgrade geras.")
     return study
+
+
+def own_scores(folder: Path) -> Path | None:
+    """A finished study's table of its people, unless it was left behind when the folder was copied."""
+    if not (path := folder / SCORES).is_file():
+        return None
+    if file_fingerprint(path)["sha256"] != json.loads((folder / RESULTS).read_bytes()).get(SCORES_DIGEST):
+        raise GerasError(
+            f"{path} is damaged, or was saved by another program. Put back a copy, or run the study again."
+        )
+    return path
 
 
 def file_fingerprint(path: Path) -> dict[str, str | int]:

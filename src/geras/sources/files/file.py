@@ -1,6 +1,7 @@
 """What every format has in common: a name, a header, and rows that can be pointed at."""
 
 import gzip
+import hashlib
 import re
 import unicodedata
 import zlib
@@ -117,6 +118,12 @@ def write_batches(batches: Iterable["pa.Table"], target: Path) -> None:
         writer.write_table(first)
         for batch in rest:
             writer.write_table(batch)
+
+
+def digest_of(path: Path) -> str:
+    """Parquet has no check of its own, so a file that is kept for a later run is known by this."""
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
 
 
 def is_gzipped(path: Path) -> bool:

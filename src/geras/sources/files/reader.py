@@ -16,7 +16,7 @@ from geras.records.sql import literal, quoted, select_list
 from geras.settings import STUDY_MARK
 from geras.sources.database_url import DatabaseUrl, refuse_url
 from geras.sources.files.columnar import Frame, ParquetFile
-from geras.sources.files.file import MAX_FILES, File, Hints, RemoteTable, SlowFile, Some, is_gzipped
+from geras.sources.files.file import MAX_FILES, File, Hints, RemoteTable, SlowFile, Some, digest_of, is_gzipped
 from geras.sources.files.spark_table import SparkTable, is_spark_table
 from geras.sources.files.table import Table
 
@@ -196,9 +196,9 @@ class Reader:
         )
         return [(self.numbered[at >> ROW_BITS], taken, at) for at, taken in found]
 
-    def flattened(self, files: Sequence[File], how: object, write: Callable[[Path], object]) -> Table:
+    def flattened(self, files: Sequence[File], how: object, write: Callable[[Path], None]) -> Table:
         """One table from files that are not tables. `write` gives each row its `place_of` in the column `place`."""
-        copy = self._cached([*map(self._identity, files), how], write)
+        copy, _ = self._cached([*map(self._identity, files), how], lambda path: write(path) or ())
         first = place_of(len(self.numbered), 0)
         self.numbered += files
         return Table(self.engine, "", "", {}).over(
@@ -222,13 +222,12 @@ class Reader:
     def _converted(self, file: SlowFile, columns: list[str]) -> tuple[_Shape, Path]:
         identity = [self._identity(file), file.encoding, columns]
 
-        def convert(target: Path) -> None:
+        def convert(target: Path) -> Iterable[str]:
             with self.engine.local.step(f"Converting {file.name}"):
-                numbers.write_text(json.dumps(sorted(file.convert(self.engine.local, columns, target))), "ascii")
+                return file.convert(self.engine.local, columns, target)
 
-        self.copies.append(numbers := self._copy_of(identity).with_suffix(".json"))
-        copy = self._cached(identity, convert, again=not numbers.exists())
-        return self._shape_of(copy, file, columns, json.loads(numbers.read_text("ascii"))), copy
+        copy, held_numbers = self._cached(identity, convert)
+        return self._shape_of(copy, file, columns, held_numbers), copy
 
     def _identity(self, file: File) -> object:
         assert file.path
@@ -236,20 +235,23 @@ class Reader:
         stat = origin.stat()
         return origin.resolve(), file.path.name, file.name, stat.st_size, stat.st_mtime_ns
 
-    def _copy_of(self, identity: object) -> Path:
-        return self._cache / f"{hashlib.sha256(ascii((_CONVERSION, identity)).encode()).hexdigest()[:32]}.parquet"
-
-    def _cached(self, identity: object, write: Callable[[Path], object], again: bool = False) -> Path:
-        self.copies.append(copy := self._copy_of(identity))
-        if again or not copy.exists():
-            partial = copy.with_suffix(f".{os.getpid()}.partial")
-            try:
-                write(partial)
-                partial.replace(copy)
-            finally:
-                with suppress(OSError):
-                    partial.unlink()
-        return copy
+    def _cached(self, identity: object, write: Callable[[Path], Iterable[str]]) -> tuple[Path, list[str]]:
+        """A copy, written unless it is there undamaged, and the columns that `write` says held numbers."""
+        copy = self._cache / f"{_hashed(_CONVERSION, identity)}.parquet"
+        self.copies += [copy, receipt := copy.with_suffix(".json")]
+        with suppress(FileNotFoundError, ValueError, TypeError):
+            seal, numbers = json.loads(receipt.read_bytes())
+            if seal == _hashed(digest_of(copy), numbers):
+                return copy, numbers
+        partial = copy.with_suffix(f".{os.getpid()}.partial")
+        try:
+            numbers = sorted(write(partial))
+            receipt.write_text(json.dumps([_hashed(digest_of(partial), numbers), numbers]), "ascii")
+            partial.replace(copy)
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+        return copy, numbers
 
     def _shape_of(self, copy: Path, file: File, columns: list[str], held_numbers: Iterable[str]) -> _Shape:
         types = self.engine.local.types(read_parquet([copy]))
@@ -277,6 +279,10 @@ class Reader:
         return Table(self.engine, frame.name, attached, {}, held_numbers=frozenset(frame.mixed)).over(
             f"SELECT {select_list(local)}, _at FROM {attached}"
         )
+
+
+def _hashed(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
 def _parquet_shape(file: ParquetFile, columns: list[str]) -> _Shape:
