@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import pytest
 from hypothesis import settings
 
@@ -27,6 +30,13 @@ def default_engine(request, tmp_path_factory):
 def system(tmp_path_factory):
     geras.simulate_health_system(folder := tmp_path_factory.mktemp("system"), people=1500)
     return folder
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """A finished `study` with its reviews, and some `data` to screen."""
+    shutil.unpack_archive(Path(__file__).with_name("saved_format_1.zip"), tmp_path)
+    return tmp_path
 
 
 @pytest.fixture

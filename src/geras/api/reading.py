@@ -1,5 +1,6 @@
 """The verbs that only read a source, and what every verb needs to open one."""
 
+import errno
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -110,4 +111,9 @@ def plain_errors() -> Iterator[None]:
         yield
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise GerasError(
+                f"{where}The disk is full. Make room on the output's disk, or on that of --cache or TMPDIR, and run "
+                "the same command again."
+            ) from None
         raise GerasError(f"{where}{error.strerror or 'a file could not be read or written'}.") from None

@@ -69,7 +69,7 @@ class Engine:
                 "disabled_optimizers": "join_order,build_side_probe_side",
             }
         )
-        self.close = weakref.finalize(self, _release, self._connection, self.scratch)
+        self.close: weakref.finalize[..., Any] = weakref.finalize(self, _release, self._connection, self.scratch)
         self._numbers = itertools.count()
         self._created: list[str] = []
         self._slices = 1

@@ -4,6 +4,7 @@ import base64
 import json
 import warnings
 from collections.abc import Mapping, Sequence
+from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -84,7 +85,7 @@ def _draw(figure: Figure, folder: Path) -> str:
 
 def _write_workbook(tables: Sequence[Table], path: Path) -> None:
     as_text = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
-    with pd.ExcelWriter(path, engine="xlsxwriter", engine_kwargs={"options": as_text}) as writer:
+    with pd.ExcelWriter(packed := BytesIO(), engine="xlsxwriter", engine_kwargs={"options": as_text}) as writer:
         bold = writer.book.add_format({"bold": True})
         for number, table in enumerate(tables, 1):
             table.frame.to_excel(writer, sheet_name=(name := f"{number} {table.name}"[:31]), index=False, startrow=3)
@@ -93,3 +94,4 @@ def _write_workbook(tables: Sequence[Table], path: Path) -> None:
             sheet.write_string(0, 0, f"Table {number}. {table.title}", bold)
             sheet.write_string(1, 0, table.note)
             sheet.freeze_panes(4, 0)
+    path.write_bytes(packed.getbuffer())

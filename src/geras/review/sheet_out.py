@@ -9,12 +9,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import xlsxwriter
-
 from geras.errors import GerasError
 from geras.review import wording
 from geras.review.desk import Desk
-from geras.store.outputs import staged
+from geras.store.outputs import new_workbook, staged
 from geras.store.reviews import Answer, Reviews
 
 _ROWS, _CELL = 1_048_576, 16_000  # Excel counts to 32,767, and some characters count twice.
@@ -42,8 +40,7 @@ def write_sheet(reviews: Reviews, path: Path, name: str | None, adjudicate: bool
     with (
         staged(path) as partial,
         tempfile.TemporaryDirectory(dir=reviews.file.path.parent) as scratch,
-        partial.open("wb") as stream,
-        xlsxwriter.Workbook(stream, {"tmpdir": scratch, "use_zip64": True}) as workbook,
+        new_workbook(partial, tmpdir=scratch) as workbook,
     ):
         book = _Book(workbook, reviews, serial)
         for kind, items in work.items():

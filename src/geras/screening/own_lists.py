@@ -122,7 +122,7 @@ class OwnLists:
     def _read(self, given: Any, role: str, columns: dict[str, keyed.Column], tells: bool = True) -> Keyed:
         """People do leave the data, but a slip in spelling must not pass for that."""
         records, engine = self.records, self.records.engine
-        table = keyed.read_keyed(given, role, records, columns, may_be_empty=True)
+        table = keyed.read_keyed(given, role, records, columns, date_format=self.choices.date_format, may_be_empty=True)
         listed = engine.table(f"SELECT DISTINCT person_id FROM {table.relation}")
         if strangers := engine.count(f"{listed} WHERE NOT {_among(self._known)}"):
             if respelt(engine, listed, self._known) or 10 <= strangers == engine.count(listed):

@@ -73,7 +73,8 @@ class Screening:
             last = (rows, "on this list") if lists.previous is None else (lists.previous, "last time")
             judged.append(accuracy.of_results(last[0], lists.results.dropna().astype(bool), last[1]))
         judged += [self._by_labels(day, condition, rows, threshold)] if choices.labels is not None else []
-        others, read = found.others().join(lists.assessed, "person_id"), self.readings.fresh if self.readings else None
+        others, read = found.others(), self.readings.fresh if self.readings else None
+        others = others.assign(assessed=lists.assessed.reindex(others.person_id).to_numpy())
         listing = Listing(
             profile, condition, choices, records, day, threshold, rows, reasons, others, carried, drift, judged, read
         )

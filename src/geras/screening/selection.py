@@ -31,7 +31,7 @@ def capacities(choices: Choices, records: Records, sites: "pd.Series[str]") -> "
         raise GerasError('--per-site needs a column "site" in the table of people.')
     if isinstance(choices.per_site, Integral):
         return pd.Series(float(choices.per_site), sites.index)
-    columns = {"site": keyed.text, "capacity": keyed.number(0)}
+    columns = {"site": keyed.text, "capacity": keyed.count}
     table = keyed.read_table(choices.per_site, "capacities", records.engine, columns, list(columns))
     records.paths += table.paths
     given = records.engine.pandas(f"SELECT * FROM {table.relation}")
@@ -50,7 +50,7 @@ def capacities(choices: Choices, records: Records, sites: "pd.Series[str]") -> "
 
 
 def site_key(sites: "pd.Series[str]") -> "pd.Series[str]":
-    return sites.astype("string").fillna("").str.casefold()
+    return sites.astype("string").fillna("").str.normalize("NFC").str.casefold()
 
 
 def ranked(rows: pd.DataFrame, threshold: float | None, capacity: "pd.Series[float]", choices: Choices) -> pd.DataFrame:

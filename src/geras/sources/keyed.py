@@ -139,6 +139,13 @@ def number(low: float = -(10**9), high: float = 10**9) -> Column:
     return lambda cleaning, name: read_number(cleaning, name, (low, high))
 
 
+def count(cleaning: Cleaning, name: str) -> str:
+    """In much of the world 1.200 is twelve hundred, and 1.000 a thousand."""
+    has_fraction = rf"regexp_full_match({text(cleaning, name)}, '\d*[.,](\d{{3}}|\d*[1-9]\d*)')"
+    _refuse(cleaning, name, has_fraction, "not a plain whole number", "Write it in digits alone, like 1200.")
+    return number(0)(cleaning, name)
+
+
 def text(cleaning: Cleaning, name: str) -> str:
     return cleaning.table.filled(cleaning.mapping.columns[name])
 

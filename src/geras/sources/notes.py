@@ -62,7 +62,8 @@ class Notes:
             query = f"SELECT {key}, text, _at FROM {self.relation}" + " ORDER BY _at" * in_order
             with engine.step(doing):
                 return str(engine.mapped(query, lambda b: pa.concat_tables(work(b[p]) for p in _parts(b["text"], str))))
-        tables, paths = in_parallel(work, self.batches(doing, key), threads), []
+        tables = in_parallel(work, self.batches(doing, key), threads)
+        paths: list[Path] = []
         stem = resumed_by or engine.scratch / engine.new_name("mapped")
         for first in tables:
             partial = stem.with_suffix(".partial")

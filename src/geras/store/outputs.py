@@ -8,8 +8,9 @@ import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import date
+from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from geras.errors import GerasError
 from geras.records.engine import Engine
@@ -159,19 +160,28 @@ def _with_exact_ids(engine: Engine, relation: str, largest: int) -> str:
     return f"SELECT {select_list(columns)} FROM {relation}"
 
 
-def _write_workbook(engine: Engine, relation: str, path: Path) -> None:
-    import xlsxwriter
+@contextmanager
+def new_workbook(path: Path, **options: Any) -> Iterator[Any]:
+    """It is zipped in memory, since XlsxWriter leaves a file open if the disk fills."""
+    from traceback import clear_frames
 
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
+
+    try:
+        with Workbook(packed := BytesIO(), {"use_zip64": True, **options}) as workbook:
+            yield workbook
+    except FileCreateError as error:
+        clear_frames(error.args[0].__traceback__)  # Its half-written zip must go before the memory under it.
+        raise error.args[0] from None
+    path.write_bytes(packed.getbuffer())
+
+
+def _write_workbook(engine: Engine, relation: str, path: Path) -> None:
     if engine.count(relation) > _EXCEL_ROWS:
         raise GerasError(f"An Excel sheet holds {_EXCEL_ROWS:,} rows, and this table has more. Use .csv or .parquet.")
     table = engine.arrow(_with_exact_ids(engine, relation, 10**11 - 1))
-    options = {
-        "constant_memory": True,
-        "tmpdir": engine.scratch,
-        "default_date_format": "yyyy-mm-dd",
-        "use_zip64": True,
-    }
-    with path.open("wb") as stream, xlsxwriter.Workbook(stream, options) as workbook:
+    with new_workbook(path, constant_memory=True, tmpdir=engine.scratch, default_date_format="yyyy-mm-dd") as workbook:
         sheet = workbook.add_worksheet()
         sheet.freeze_panes(1, 1)
         sheet.set_column(0, table.num_columns - 1, 16)

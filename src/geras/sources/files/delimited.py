@@ -6,7 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,18 +22,21 @@ if TYPE_CHECKING:
 
 SEPARATORS = ",\t;|"
 MAX_ROW_BYTES = 8_000_000
-_SAMPLE_BYTES = 1 << 20
+_SAMPLE_BYTES, _PROBE_BYTES = 1 << 20, 1 << 16
+_LINE_END = re.compile(rb"[\r\n]")
+_TOO_LONG = "LINE SIZE OVER MAXIMUM"
 _RECOUNTED_ROWS = 50_000
 _FAULTS = {
     "TOO MANY COLUMNS": "has more values than the header has names. Put quotes around any value that "
     "contains the separator",
     "MISSING COLUMNS": "has fewer values than the header has names. The file may be cut short, or may end "
     "with a footnote. Complete or remove the row",
-    "UNQUOTED VALUE": "has a quotation mark that is not closed. Close it, or double it to keep it as text",
+    "UNQUOTED VALUE": "has a quotation mark that is not closed. Close it, or double it to keep it as text. "
+    f"No row may be longer than {MAX_ROW_BYTES // 10**6} MB",
     "INVALID ENCODING": "is not UTF-8, as the start of the file is. Save the file as UTF-8, or give "
     'encoding = "cp1252" in a source.toml',
-    "LINE SIZE OVER MAXIMUM": f"is longer than {MAX_ROW_BYTES // 10**6} MB. Look for a quotation mark "
-    "that is not closed",
+    _TOO_LONG: f"is longer than {MAX_ROW_BYTES // 10**6} MB. Split or remove a very long value, or look for a "
+    "quotation mark that is not closed",
 }
 
 
@@ -74,6 +77,7 @@ class DelimitedFile(SlowFile):
         names = ", ".join(f"'c{place}': 'VARCHAR'" for place in range(self._width))
         wanted = select_list({column: f"c{self.places[column]}" for column in columns})
         try:
+            self._refuse_endless_line(source)
             engine.write(
                 f"""SELECT {wanted} FROM read_csv({literal(exact_path(source))}, columns = {{{names}}},
                     auto_detect = false, header = false, skip = {self._header_lines}, hive_partitioning = false,
@@ -95,6 +99,18 @@ class DelimitedFile(SlowFile):
                 source.unlink()
         self._refuse_broken_rows(engine, rejects)
         return set()
+
+    def _refuse_endless_line(self, source: Path) -> None:
+        """DuckDB passes in silence over a line that is longer than its buffer. These probes cannot miss one."""
+        with opened(source, self.name) as stream:
+            while start := stream.read(_PROBE_BYTES):
+                place = stream.tell() - len(start)
+                line = start if _LINE_END.search(start) else start + stream.read(MAX_ROW_BYTES)
+                if len(line) > MAX_ROW_BYTES and not _LINE_END.search(line):
+                    with opened(source, self.name) as before:
+                        number = next(n for n, end in enumerate(accumulate(map(len, before)), 1) if end > place)
+                    raise GerasError(f"{self.name}, line {number}: the row {_FAULTS[_TOO_LONG]}.")
+                stream.seek(place + MAX_ROW_BYTES // 2)
 
     def _refuse_broken_rows(self, engine: Engine, rejects: str) -> None:
         rows = engine.rows(f"SELECT line, error_type, csv_line FROM {rejects} ORDER BY line")

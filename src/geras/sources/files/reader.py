@@ -196,9 +196,14 @@ class Reader:
         )
         return [(self.numbered[at >> ROW_BITS], taken, at) for at, taken in found]
 
-    def flattened(self, files: Sequence[File], how: object, write: Callable[[Path], None]) -> Table:
+    def flattened(self, files: Sequence[File], how: object, write: Callable[[Path], object]) -> Table:
         """One table from files that are not tables. `write` gives each row its `place_of` in the column `place`."""
-        copy, _ = self._cached([*map(self._identity, files), how], lambda path: write(path) or ())
+
+        def flatten(target: Path) -> Iterable[str]:
+            write(target)
+            return ()
+
+        copy, _ = self._cached([*map(self._identity, files), how], flatten)
         first = place_of(len(self.numbered), 0)
         self.numbered += files
         return Table(self.engine, "", "", {}).over(
