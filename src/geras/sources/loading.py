@@ -56,9 +56,9 @@ def read_records(
 def _read_named_tables(tables: Mapping[str, Any], assembly: Assembly) -> list[File]:
     """The four tables, or those of another layout under its own names."""
     for name in tables.keys() - set(native.TABLES):
-        files = [assembly.reader.frame(t, str(n)) for n, t in tables.items() if hasattr(t, "columns")]
-        if len(files) == len(tables) and any(layout.recognises(files) for layout in _LAYOUTS.values()):
-            return _recognise(files, assembly)
+        frames = [assembly.reader.frame(t, str(n)) for n, t in tables.items() if hasattr(t, "columns")]
+        if len(frames) == len(tables) and any(layout.recognises(frames) for layout in _LAYOUTS.values()):
+            return _recognise(frames, assembly)
         raise GerasError(not_one_of("one of the four tables", str(name), native.TABLES))
     used: list[File] = []
     for kind in native.TABLES:
