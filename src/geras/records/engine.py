@@ -69,7 +69,7 @@ class Engine:
                 "disabled_optimizers": "join_order,build_side_probe_side",
             }
         )
-        self.close = weakref.finalize(self, _release, self._connection, self.scratch)
+        self.close: weakref.finalize[..., Any] = weakref.finalize(self, _release, self._connection, self.scratch)
         self._numbers = itertools.count()
         self._created: list[str] = []
         self._slices = 1
@@ -232,6 +232,8 @@ class Engine:
             yield
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
+        except RuntimeError as error:  # What DuckDB makes of a signal that arrives during a query.
+            raise KeyboardInterrupt if str(error) == "Query interrupted" else error from None
         except duckdb.OutOfMemoryException:
             raise OutOfRoomError(
                 f"geras ran out of memory, or of room in {self.scratch.parent}.\n"

@@ -4,6 +4,7 @@ import base64
 import json
 import warnings
 from collections.abc import Mapping, Sequence
+from io import BytesIO
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,17 @@ from geras.report import figures
 from geras.report.findings import Figure, Findings, Report, Table, as_plain
 from geras.report.pages import render_page
 from geras.store import outputs
-from geras.store.study_folder import EXCLUDED, FIGURES, REPORT, RESULTS, SCORES, TABLES, WORKBOOK
+from geras.store.study_folder import (
+    EXCLUDED,
+    FIGURES,
+    REPORT,
+    RESULTS,
+    SCORES,
+    SCORES_DIGEST,
+    TABLES,
+    WORKBOOK,
+    file_fingerprint,
+)
 
 
 def write_study(findings: Findings, record: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -23,10 +34,11 @@ def write_study(findings: Findings, record: Mapping[str, Any], folder: Path) -> 
     for name, rows in ((SCORES, findings.scores), (EXCLUDED, findings.excluded)):
         rows.to_csv(folder / name, index=False, lineterminator="\n")
     findings.save(folder)
-    findings.exportable.save(folder)
+    record = {**record, SCORES_DIGEST: file_fingerprint(folder / SCORES)["sha256"]}
     results: dict[str, Any] = json.loads(
         json.dumps({**findings.results, **record}, default=as_plain), parse_constant=lambda _: None
     )
+    findings.exportable.save(folder, results)
     (folder / RESULTS).write_text(json.dumps(results, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
     write_report(findings, "study.html", results, folder)
     return results
@@ -73,7 +85,7 @@ def _draw(figure: Figure, folder: Path) -> str:
 
 def _write_workbook(tables: Sequence[Table], path: Path) -> None:
     as_text = {"strings_to_formulas": False, "strings_to_urls": False, "in_memory": True}
-    with pd.ExcelWriter(path, engine="xlsxwriter", engine_kwargs={"options": as_text}) as writer:
+    with pd.ExcelWriter(packed := BytesIO(), engine="xlsxwriter", engine_kwargs={"options": as_text}) as writer:
         bold = writer.book.add_format({"bold": True})
         for number, table in enumerate(tables, 1):
             table.frame.to_excel(writer, sheet_name=(name := f"{number} {table.name}"[:31]), index=False, startrow=3)
@@ -82,3 +94,4 @@ def _write_workbook(tables: Sequence[Table], path: Path) -> None:
             sheet.write_string(0, 0, f"Table {number}. {table.title}", bold)
             sheet.write_string(1, 0, table.note)
             sheet.freeze_panes(4, 0)
+    path.write_bytes(packed.getbuffer())
