@@ -50,7 +50,7 @@ class Engine:
             raise GerasError(f'"{memory}" is not an amount of memory. Write it like 800MB or 16GB.')
         threads, self._for_text = usable_cores(), for_text
         self._memory = memory or f"{max(1200, 300 * threads)}MB"
-        self.scratch = Path(tempfile.mkdtemp(prefix="geras-", dir=scratch_in))
+        self.scratch = Path(tempfile.mkdtemp(prefix="geras-", dir=scratch_in and _in_unicode(scratch_in)))
         self._connection = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -256,7 +256,14 @@ def read_parquet(paths: Sequence[Path]) -> str:
 
 
 def exact_path(path: Path) -> str:
-    return re.sub(r"([*?[])", r"[\1]", str(path.resolve()))
+    return re.sub(r"([*?[])", r"[\1]", _in_unicode(path))
+
+
+def _in_unicode(path: Path) -> str:
+    """Python holds the bytes of a name that the locale cannot read as surrogates, which DuckDB refuses."""
+    if re.search("[\udc80-\udcff]", name := str(path.resolve())):
+        raise GerasError(f"The path {name!a} is not in this machine's encoding. Rename it, or set PYTHONUTF8=1.")
+    return name
 
 
 def _release(connection: duckdb.DuckDBPyConnection, scratch: Path) -> None:

@@ -76,6 +76,9 @@ class Detector(Frozen):
     def in_words(self, name: str) -> str:
         return kinds.in_words(name)
 
+    def heading(self, name: str) -> str:
+        return "Diagnosis" if kind_of(name) == kinds.DIAGNOSIS else self.in_words(name)
+
     def save(self, results: Path) -> None:
         coding, arrays = self.coding, {name: np.asarray(values) for name, values in self.model.arrays.items()}
         if self._words and coding.sentences:
