@@ -12,11 +12,16 @@ ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "examples" / "sample"
 
 
+def absent(what):
+    """CI must run every test. Elsewhere, one may be skipped for want of a program or of public data."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
 def shared(relative):
     """A path in the shared folder of public data and reference tables, which is not part of the project."""
     path = Path(os.environ.get("GERAS_SHARED", ROOT.parent / "shared")) / relative
     if not path.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{relative} is absent: set GERAS_SHARED")
+        absent(f"{relative} is absent: set GERAS_SHARED")
     return path
 
 

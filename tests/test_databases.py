@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import os
 import sqlite3
 import traceback
 from contextlib import closing
@@ -15,14 +14,14 @@ import geras
 from geras.cli import main
 
 import postgres
-from helpers import SAMPLE, error_of, scores, shared, write
+from helpers import SAMPLE, absent, error_of, scores, shared, write
 from postgres import PASSWORD
 
 
 @pytest.fixture(scope="module")
 def server():
     if not postgres.programs():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's initdb is not installed")
+        absent("PostgreSQL's initdb is not installed")
     with postgres.running() as server:
         yield server
 

@@ -15,8 +15,8 @@ from geras.api import demo
 from geras.cli import main
 from geras.features.readings import Readings
 from geras.models.cross_fitting import Fitter
-from geras.studies import evaluation
 from geras.studies.detection import recipe as detection
+from geras.studies.shared import evaluation
 
 from helpers import error_of
 

@@ -26,7 +26,7 @@ NAMED_IN_A_LOOP = {
 
 def written_by(kind):
     found = set(NAMED_IN_A_LOOP.get(kind, ()))
-    for path in [*STUDIES.glob("*.py"), *(STUDIES / kind.replace("-", "_")).glob("*.py")]:
+    for path in [*(STUDIES / "shared").glob("*.py"), *(STUDIES / kind.replace("-", "_")).glob("*.py")]:
         for call in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(call, ast.Call) and (patterns := MAKERS.get(getattr(call.func, "id", ""))):
                 name = call.args[call.func.id == "flow_of"]

@@ -22,7 +22,7 @@ from geras.review.guard import guard
 from geras.review.pages import pages
 from geras.store.reviews import Entry, Item, Reviews, settled
 
-from helpers import error_of
+from helpers import absent, error_of
 
 DAY = datetime.date(2020, 1, 1)
 MARKUP = '</script><img src=x onerror="document.title=1"> & <b>bold</b>'
@@ -62,7 +62,7 @@ def served(tmp_path_factory):
 @pytest.fixture(scope="module")
 def browser():
     if not (program := os.environ.get("GERAS_CHROMIUM") or shutil.which("chromium")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is absent: set GERAS_CHROMIUM")
+        absent("Chromium is absent: set GERAS_CHROMIUM")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
 

@@ -1,5 +1,7 @@
 """The same answers from DuckDB and from two executors, whose driver cannot hold the events or the notes."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -8,7 +10,7 @@ import pytest
 import geras
 
 import spark as spark_session
-from helpers import SAMPLE, error_of, table, write
+from helpers import SAMPLE, absent, error_of, table, write
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning", "ignore:PySpark does not"
@@ -17,6 +19,8 @@ pytestmark = pytest.mark.filterwarnings(
 
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory):
+    if not shutil.which("java"):
+        absent("Java is not installed")
     with spark_session.session("local-cluster[2,1,1024]", tmp_path_factory.mktemp("spark")) as started:
         yield started
 

@@ -16,7 +16,7 @@ from geras.report.exportable import Predictions
 from geras.report.findings import Figure, capital
 from geras.stats import prediction
 from geras.stats.labelled import Labelled
-from geras.studies.evaluation import performance, subgroups
+from geras.studies.shared.evaluation import performance, subgroups
 
 _GRID = (0.5, 0.1, 0.3, 0.2, 0.05, 0.7, 0.4, 0.15, 0.6, 0.8, 0.9, 0.02)
 _ACCURACY = {"Flagged": "flagged:percent", "Sensitivity": "sensitivity:percent", "Specificity": "specificity:percent"}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from geras.errors import GerasError
 from geras.report.findings import Section, Table, capital
-from geras.studies.frozen import Baseline, Frozen, shares_between, traits_of
+from geras.studies.shared.frozen import Baseline, Frozen, shares_between, traits_of
 
 _GONE_BELOW, _THIN_BELOW = 0.1, 0.5  # Of the number of a kind of feature that the study's people would have had.
 _LEAST_EXPECTED, _LEAST_INFLUENCE = 30, 0.1

@@ -18,7 +18,7 @@ from geras.records.tables import Records
 from geras.records.windows import ALLOWED_GAP_DAYS
 from geras.report.findings import in_a_list
 from geras.screening.choices import Choices
-from geras.studies.frozen import Frozen
+from geras.studies.shared.frozen import Frozen
 
 LEFT_OUT, TOO_LITTLE = "left out", "too little data"
 CARE_DAYS = 90  # A hospice or a nursing home bills at least this often.

@@ -16,7 +16,7 @@ from geras.screening.choices import Choices
 from geras.screening.drift import Drift
 from geras.screening.selection import BELOW, SAMPLED
 from geras.sources.files.file import column_key
-from geras.studies.frozen import Profile
+from geras.studies.shared.frozen import Profile
 
 INSTRUMENTS = ("segal_race_free", "kim", "hfrs", "va_fi")
 _FIRST = ("rank", "person_id", "score", "probability", "status", "new", "age", "sex", "site")

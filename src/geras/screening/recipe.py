@@ -29,7 +29,7 @@ from geras.screening.scoring import Scoring
 from geras.screening.selection import BELOW, SELECTED
 from geras.stats.prediction import log_odds
 from geras.store.study_folder import own_scores
-from geras.studies.frozen import PROBABILITY, Baseline, Frozen
+from geras.studies.shared.frozen import PROBABILITY, Baseline, Frozen
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from geras import progress
 from geras.cohorts.cohort import Cohort
 from geras.features.passages import passages
 from geras.features.readings import Said
-from geras.studies.frozen import Frozen, Scored
+from geras.studies.shared.frozen import Frozen, Scored
 
 REASONS = 5
 _TRIED = 12

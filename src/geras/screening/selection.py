@@ -9,7 +9,7 @@ from geras.errors import GerasError, abridged, counted
 from geras.records.tables import Records
 from geras.screening.choices import Choices
 from geras.sources import keyed
-from geras.studies.frozen import MATCHED, PROBABILITY, Profile
+from geras.studies.shared.frozen import MATCHED, PROBABILITY, Profile
 
 SELECTED, SAMPLED, BELOW = "selected", "random sample", "below the cut-off"
 

@@ -19,8 +19,8 @@ from geras.screening.listing import INSTRUMENTS, Listing
 from geras.screening.selection import BELOW, SAMPLED, SELECTED, ties_left_off
 from geras.stats.estimates import attempt
 from geras.stats.labelled import Labelled
-from geras.studies.evaluation import subgroups
-from geras.studies.frozen import COUNT, MATCHED, PROBABILITY
+from geras.studies.shared.evaluation import subgroups
+from geras.studies.shared.frozen import COUNT, MATCHED, PROBABILITY
 
 MOST_ON_THE_PAGE = 2000
 _SHORT_NAMES = dict(zip(INSTRUMENTS, ("Segal", "Kim", "HFRS", "VA-FI"), strict=True))

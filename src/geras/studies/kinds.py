@@ -18,7 +18,7 @@ from geras.studies.study_file import PUBLISHED, commented, read_settings
 from geras.studies.undiagnosed.settings import Undiagnosed
 
 if TYPE_CHECKING:
-    from geras.studies.frozen import Baseline, Frozen
+    from geras.studies.shared.frozen import Baseline, Frozen
 
 KINDS: dict[str, type[AnyStudy]] = {
     kind.NAME: kind for kind in (ClaimsFrailty, NoteFrailty, Undiagnosed, Detection, ShortForm)
@@ -45,7 +45,7 @@ def read_study(content: Mapping[str, Any], file: str, folder: Path) -> AnyStudy:
 
 def thawed(results: Path) -> tuple[type[Study], "Frozen", "Baseline"]:
     """The kind of study in a folder of results, its model, and what its people were like."""
-    from geras.studies.frozen import FOLDER, load_frozen
+    from geras.studies.shared.frozen import FOLDER, load_frozen
 
     if not issubclass(kind := kind_of(study_in(results)), Study):
         raise GerasError(

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from geras.cohorts.cohort import Cohort
     from geras.features.matrix import Features
     from geras.features.notes import NoteReader, WindowNotes
-    from geras.studies.frozen import Frozen, Profile
+    from geras.studies.shared.frozen import Frozen, Profile
 
 DAYS = (1, 36_525)
 SHARE = (0.0001, 0.9999)

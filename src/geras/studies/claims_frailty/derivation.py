@@ -18,17 +18,17 @@ from geras.models.linear import AdaptiveLasso, Logistic, Stepwise
 from geras.models.trees import BoostedTrees, random_forest
 from geras.report.findings import Findings
 from geras.stats.labelled import Labelled
-from geras.studies import evaluation
 from geras.studies.claims_frailty.index_file import Candidates
 from geras.studies.claims_frailty.others import followed, with_others
 from geras.studies.claims_frailty.published import horizon_of
 from geras.studies.claims_frailty.settings import ClaimsFrailty
 from geras.studies.claims_frailty.write_up import LASSO, Derived, first_finding
-from geras.studies.cohort_section import require_both_classes
-from geras.studies.evaluation import Evaluation, Rival
-from geras.studies.frozen import systems_seen
+from geras.studies.shared import evaluation
+from geras.studies.shared.cohort_section import require_both_classes
+from geras.studies.shared.evaluation import Evaluation, Rival
+from geras.studies.shared.frozen import systems_seen
+from geras.studies.shared.validity import Validity
 from geras.studies.study import Run
-from geras.studies.validity import Validity
 
 _USUAL = ("segal_race_free", "charlson")
 

@@ -10,9 +10,9 @@ from geras.instruments.definition import code_lists
 from geras.report.exportable import BASIS, HOLDERS, Definition, Estimates, Exportable, Piece, Risks
 from geras.report.findings import capital
 from geras.settings import Section
-from geras.studies import exportable as shared
 from geras.studies.claims_frailty.index_file import INDEX_FILE, TERMS
-from geras.studies.validity import Validity
+from geras.studies.shared import exportable as shared
+from geras.studies.shared.validity import Validity
 
 if TYPE_CHECKING:
     from geras.studies.claims_frailty.write_up import Derived

@@ -18,7 +18,7 @@ from geras.records import catalogue
 from geras.report.findings import capital
 from geras.settings import Section
 from geras.studies.claims_frailty.settings import ClaimsFrailty
-from geras.studies.frozen import POINTS, PROBABILITY, Baseline, Frozen, Profile, Scored, save_frozen, youngest
+from geras.studies.shared.frozen import POINTS, PROBABILITY, Baseline, Frozen, Profile, Scored, save_frozen, youngest
 
 _SCORE, _KIND = "score: screened", "condition: "
 

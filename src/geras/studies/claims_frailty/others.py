@@ -15,7 +15,7 @@ from geras.report.findings import Table, in_a_list
 from geras.sources import keyed
 from geras.sources.keyed import Keyed
 from geras.studies.claims_frailty.settings import ClaimsFrailty
-from geras.studies.validity import outcome_in_words
+from geras.studies.shared.validity import outcome_in_words
 
 MOST_YEARS, MAX_SCORES = 5, 8
 _SCORE = "score: "

@@ -15,14 +15,14 @@ from geras.records.sql import literal
 from geras.records.tables import Records
 from geras.report.exportable import Exportable
 from geras.report.findings import Findings, Section, cell, in_a_list, interval, period, styled
-from geras.studies import exportable
 from geras.studies.claims_frailty.exportable import of_validity
 from geras.studies.claims_frailty.frozen import freeze
 from geras.studies.claims_frailty.others import Other, followed, others_table, with_others, years_in_reach
 from geras.studies.claims_frailty.settings import ClaimsFrailty
-from geras.studies.cohort_section import cohort_section, flow_rows
+from geras.studies.shared import exportable
+from geras.studies.shared.cohort_section import cohort_section, flow_rows
+from geras.studies.shared.validity import Validity, outcome_in_words
 from geras.studies.study import Run
-from geras.studies.validity import Validity, outcome_in_words
 
 _OLD_FROM = 65
 

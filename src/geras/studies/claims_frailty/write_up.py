@@ -21,9 +21,9 @@ from geras.studies.claims_frailty.frozen import freeze
 from geras.studies.claims_frailty.index_file import INDEX_FILE, Candidates
 from geras.studies.claims_frailty.others import Other, others_table
 from geras.studies.claims_frailty.settings import ClaimsFrailty
-from geras.studies.cohort_section import cohort_section, flow_rows, size_in_words
-from geras.studies.evaluation import WITH_CARE, Evaluation
-from geras.studies.validity import Validity, outcome_in_words
+from geras.studies.shared.cohort_section import cohort_section, flow_rows, size_in_words
+from geras.studies.shared.evaluation import WITH_CARE, Evaluation
+from geras.studies.shared.validity import Validity, outcome_in_words
 
 LASSO = "Adaptive lasso"
 _RIVALS_IN_WORDS = {

@@ -18,7 +18,7 @@ from geras.stats.discrimination import area, auc, auc_difference
 from geras.stats.estimates import Floats, attempt
 from geras.stats.settings_spread import differs, means_differ, spread
 from geras.studies.detection.settings import APPROACHES, AUGMENTED, STRUCTURED
-from geras.studies.evaluation import Rival
+from geras.studies.shared.evaluation import Rival
 
 BEST_SETTINGS = 10
 _MEASURES = {"auc": "AUC", "sensitivity": "Sensitivity", "specificity": "Specificity"}

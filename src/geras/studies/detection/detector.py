@@ -22,7 +22,7 @@ from geras.store import saved
 from geras.store.study_folder import MODEL
 from geras.studies.detection import predictors as kinds
 from geras.studies.detection.predictors import Coding, Predictors, gathered, kind_of, note_reader, thing_of
-from geras.studies.frozen import Frozen, Profile, Scored
+from geras.studies.shared.frozen import Frozen, Profile, Scored
 from geras.text.lexicon import Lexicon
 
 KIND, FORMAT = "detection model", 1

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from geras.report.exportable import HOLDERS, IS_WORD, Estimates, Exportable, Piece
-from geras.studies import exportable as shared
 from geras.studies.detection import predictors as kinds
 from geras.studies.detection.predictors import in_words, kind_of
+from geras.studies.shared import exportable as shared
 
 if TYPE_CHECKING:
     from geras.studies.detection.write_up import Detected

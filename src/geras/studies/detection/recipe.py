@@ -21,8 +21,6 @@ from geras.models.folds import Split, fold_numbers, leaving_out
 from geras.records.tables import Records
 from geras.report.findings import Findings
 from geras.stats.labelled import Labelled
-from geras.studies import evaluation
-from geras.studies.cohort_section import require_both_classes
 from geras.studies.detection import people
 from geras.studies.detection.approaches import Approaches
 from geras.studies.detection.comparison import Comparison
@@ -31,8 +29,10 @@ from geras.studies.detection.predictors import Coding, all_ngrams, gathered, not
 from geras.studies.detection.settings import AUGMENTED, GERIATRIC, NGRAMS, SELECTED, STRUCTURED, Detection
 from geras.studies.detection.terms import PAPERS_TERMS, Ranking, experts_terms
 from geras.studies.detection.write_up import CHOSEN, Detected, first_finding
-from geras.studies.evaluation import Evaluation
-from geras.studies.frozen import PROBABILITY, Baseline, Profile, systems_seen, youngest
+from geras.studies.shared import evaluation
+from geras.studies.shared.cohort_section import require_both_classes
+from geras.studies.shared.evaluation import Evaluation
+from geras.studies.shared.frozen import PROBABILITY, Baseline, Profile, systems_seen, youngest
 from geras.studies.study import Run
 from geras.text import lexicon
 

@@ -22,10 +22,10 @@ from geras.sources.notes import Notes
 from geras.store import outputs
 from geras.store.reviews import Item, Reviews, settled
 from geras.store.steps import fingerprint
-from geras.studies.cohort_section import PEOPLE_TO_SHOW_A_WORD
 from geras.studies.detection.approaches import Approaches
 from geras.studies.detection.predictors import TERM
-from geras.studies.evaluation import agreement_table
+from geras.studies.shared.cohort_section import PEOPLE_TO_SHOW_A_WORD
+from geras.studies.shared.evaluation import agreement_table
 
 PAPERS_TERMS = ("steady", "unsteady", "cane", "muscle tenderness", "walker")
 KIND, MAX_TERMS = "terms", 1000

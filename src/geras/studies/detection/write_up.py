@@ -21,7 +21,6 @@ from geras.report.person_pages import Explained
 from geras.stats import prediction
 from geras.stats.estimates import Floats
 from geras.store.study_folder import PEOPLE
-from geras.studies.cohort_section import PEOPLE_TO_SHOW_A_WORD, characteristics, cohort_section, flow_rows
 from geras.studies.detection import predictors as kinds
 from geras.studies.detection.approaches import Approaches
 from geras.studies.detection.comparison import Comparison
@@ -31,8 +30,9 @@ from geras.studies.detection.exportable import exportable
 from geras.studies.detection.predictors import in_words
 from geras.studies.detection.settings import ALL, APPROACHES, FULLER, STRUCTURED, Detection
 from geras.studies.detection.terms import Ranking
-from geras.studies.evaluation import AGE_AND_SEX, WITH_CARE, Evaluation
-from geras.studies.frozen import Baseline, save_frozen
+from geras.studies.shared.cohort_section import PEOPLE_TO_SHOW_A_WORD, characteristics, cohort_section, flow_rows
+from geras.studies.shared.evaluation import AGE_AND_SEX, WITH_CARE, Evaluation
+from geras.studies.shared.frozen import Baseline, save_frozen
 
 CHOSEN = "The chosen model"
 _COMMON_DIAGNOSES = 10

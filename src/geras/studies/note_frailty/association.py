@@ -19,11 +19,11 @@ from geras.stats.discrimination import youden
 from geras.stats.estimates import INTERCEPT, Estimate, Fit, NotEstimableError, attempt
 from geras.stats.labelled import Labelled
 from geras.stats.regression import logistic
-from geras.studies import evaluation
-from geras.studies.evaluation import Evaluation
 from geras.studies.note_frailty.settings import NoteFrailty
+from geras.studies.shared import evaluation
+from geras.studies.shared.evaluation import Evaluation
+from geras.studies.shared.validity import weights_of
 from geras.studies.study import Run
-from geras.studies.validity import weights_of
 
 TOPICS, WITH_TOPICS, WITHOUT_TOPICS = "frailty topics", "With frailty topics", "Without frailty topics"
 RANGES = {"0": 0, "1 to 3": 1, "4 to 10": 4, "11 to 24": 11, "25 or more": 25}

@@ -6,8 +6,8 @@ import pandas as pd
 
 from geras.report.exportable import BASIS, HOLDERS, Estimates, Exportable, Piece, Spread
 from geras.report.findings import Table
-from geras.studies import exportable as shared
-from geras.studies.evaluation import Evaluation
+from geras.studies.shared import exportable as shared
+from geras.studies.shared.evaluation import Evaluation
 
 if TYPE_CHECKING:
     from geras.studies.note_frailty.write_up import Counted

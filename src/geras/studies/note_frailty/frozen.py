@@ -12,7 +12,7 @@ from geras.features.passages import Cue
 from geras.features.readings import Said
 from geras.features.topics import topic_cue, topic_in_words, topic_reader
 from geras.store.study_folder import MODEL
-from geras.studies.frozen import Frozen, Profile, Scored
+from geras.studies.shared.frozen import Frozen, Profile, Scored
 from geras.topics.model import TopicModel, load_model
 
 

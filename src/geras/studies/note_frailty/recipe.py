@@ -22,12 +22,12 @@ from geras.sources.keyed import Keyed
 from geras.sources.notes import Notes
 from geras.stats.labelled import Labelled
 from geras.store.study_folder import MODEL
-from geras.studies.cohort_section import require_both_classes
-from geras.studies.evaluation import held_out_settings
 from geras.studies.note_frailty import marks as marking
 from geras.studies.note_frailty.association import Association
 from geras.studies.note_frailty.settings import NoteFrailty
 from geras.studies.note_frailty.write_up import Counted
+from geras.studies.shared.cohort_section import require_both_classes
+from geras.studies.shared.evaluation import held_out_settings
 from geras.studies.study import Run
 from geras.topics.model import TopicModel, load_model
 from geras.topics.summary import survey

@@ -16,15 +16,15 @@ from geras.report import figures, topic_page
 from geras.report.findings import Figure, Findings, Section, Table, cell, interval, period, styled
 from geras.store import outputs
 from geras.store.study_folder import MODEL
-from geras.studies.cohort_section import cohort_section, flow_rows
-from geras.studies.evaluation import Evaluation, agreement_table
-from geras.studies.frozen import COUNT, Baseline, Profile, save_frozen, youngest
 from geras.studies.note_frailty.association import RANGES, WITH_TOPICS, WITHOUT_TOPICS, Association
 from geras.studies.note_frailty.exportable import exportable
 from geras.studies.note_frailty.frozen import counted_topics
 from geras.studies.note_frailty.marks import Marks
 from geras.studies.note_frailty.methods import paragraphs
 from geras.studies.note_frailty.settings import NoteFrailty
+from geras.studies.shared.cohort_section import cohort_section, flow_rows
+from geras.studies.shared.evaluation import Evaluation, agreement_table
+from geras.studies.shared.frozen import COUNT, Baseline, Profile, save_frozen, youngest
 from geras.topics.model import PAGE, TABLE, TopicModel
 from geras.topics.summary import Survey, topics_csv
 

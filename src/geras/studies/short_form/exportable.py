@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from geras.report.exportable import BASIS, Estimates, Exportable, Flow, Piece
-from geras.studies import exportable as shared
-from geras.studies.evaluation import Evaluation
+from geras.studies.shared import exportable as shared
+from geras.studies.shared.evaluation import Evaluation
 
 if TYPE_CHECKING:
     from geras.studies.short_form.write_up import Shortened

@@ -14,7 +14,7 @@ from geras.models.items.patterns import Patterns, Points, Whole
 from geras.models.items.ranking import held_out_mcc
 from geras.report.findings import Findings
 from geras.stats.labelled import Labelled
-from geras.studies.evaluation import AGE_AND_SEX, held_out_settings
+from geras.studies.shared.evaluation import AGE_AND_SEX, held_out_settings
 from geras.studies.short_form import write_up
 from geras.studies.short_form.curves import Contrast, pairs_of, rankings_and_curves
 from geras.studies.short_form.form import Form

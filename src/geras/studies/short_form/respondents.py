@@ -16,7 +16,7 @@ from geras.report.findings import Section, Table, in_a_list
 from geras.sources import keyed, spellings
 from geras.sources.files.file import column_key
 from geras.sources.values import read_identifier
-from geras.studies.cohort_section import MIN_IN_A_CLASS, characteristics
+from geras.studies.shared.cohort_section import MIN_IN_A_CLASS, characteristics
 from geras.studies.short_form.settings import ShortForm
 from geras.studies.study import TableRun
 

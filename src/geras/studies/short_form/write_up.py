@@ -21,7 +21,7 @@ from geras.stats.agreement import mcc, mcc_difference
 from geras.stats.discrimination import auc
 from geras.stats.estimates import attempt
 from geras.stats.labelled import Labelled
-from geras.studies.evaluation import AGE_AND_SEX, MIN_IN_A_SUBGROUP, Evaluation, Rival
+from geras.studies.shared.evaluation import AGE_AND_SEX, MIN_IN_A_SUBGROUP, Evaluation, Rival
 from geras.studies.short_form.exportable import exportable
 from geras.studies.short_form.form import DEFINITION, PAGE, Form
 from geras.studies.short_form.respondents import Respondents

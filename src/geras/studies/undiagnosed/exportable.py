@@ -7,7 +7,7 @@ import pandas as pd
 from geras.features.topics import TOPIC
 from geras.report.exportable import BASIS, HOLDERS, IS_WORD, Estimates, Exportable, Piece
 from geras.review.agreement import agreement
-from geras.studies import exportable as shared
+from geras.studies.shared import exportable as shared
 from geras.studies.undiagnosed.predictors import NOTE_TYPE, WORD
 from geras.studies.undiagnosed.review_section import WAYS, Review
 

@@ -20,7 +20,7 @@ from geras.report.findings import capital
 from geras.stats.estimates import Floats
 from geras.store import saved
 from geras.store.study_folder import MODEL
-from geras.studies.frozen import Frozen, Profile, Scored
+from geras.studies.shared.frozen import Frozen, Profile, Scored
 from geras.studies.undiagnosed.people import visit_days, with_enough_visits
 from geras.studies.undiagnosed.predictors import DIAGNOSIS, DRUG, FINDING, PROCEDURE, WORD, Predictors
 from geras.text.lexicon import concept_in_words

@@ -23,10 +23,10 @@ from geras.report.findings import Findings
 from geras.stats.estimates import NotEstimableError
 from geras.stats.labelled import Labelled
 from geras.store.reviews import Reviews
-from geras.studies import evaluation
-from geras.studies.cohort_section import require_both_classes
-from geras.studies.evaluation import Evaluation
-from geras.studies.frozen import MATCHED, Baseline, Profile, systems_seen
+from geras.studies.shared import evaluation
+from geras.studies.shared.cohort_section import require_both_classes
+from geras.studies.shared.evaluation import Evaluation
+from geras.studies.shared.frozen import MATCHED, Baseline, Profile, systems_seen
 from geras.studies.study import Run
 from geras.studies.undiagnosed import charts
 from geras.studies.undiagnosed.frozen import Ranker

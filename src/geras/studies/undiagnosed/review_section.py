@@ -17,7 +17,7 @@ from geras.stats.discrimination import roc
 from geras.stats.estimates import NotEstimableError, attempt
 from geras.stats.prediction import log_odds
 from geras.stats.regression import logistic
-from geras.studies.evaluation import MIN_IN_A_SUBGROUP, agreement_table
+from geras.studies.shared.evaluation import MIN_IN_A_SUBGROUP, agreement_table
 from geras.studies.undiagnosed.charts import Sample, strata
 from geras.studies.undiagnosed.settings import Undiagnosed
 

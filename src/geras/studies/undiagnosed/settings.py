@@ -9,9 +9,9 @@ from typing import Any, ClassVar
 from geras.cohorts.conditions import PRESETS
 from geras.report.findings import Findings
 from geras.sources.mapping import Needs
+from geras.studies.shared.topic_settings import Topics
 from geras.studies.study import DAYS, SHARE, Run, Study
 from geras.studies.study_file import setting
-from geras.studies.topic_settings import Topics
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,9 @@ from geras.models.screened import associations, passes
 from geras.records import catalogue
 from geras.report import figures
 from geras.report.findings import Figure, Findings, Section, Table, cell, in_a_list, interval, styled
-from geras.studies.cohort_section import PEOPLE_TO_SHOW_A_WORD, characteristics, flow_of, flow_rows, usual_traits
-from geras.studies.evaluation import WITH_CARE, Evaluation
-from geras.studies.frozen import Baseline, save_frozen
+from geras.studies.shared.cohort_section import PEOPLE_TO_SHOW_A_WORD, characteristics, flow_of, flow_rows, usual_traits
+from geras.studies.shared.evaluation import WITH_CARE, Evaluation
+from geras.studies.shared.frozen import Baseline, save_frozen
 from geras.studies.undiagnosed import predictors as kinds
 from geras.studies.undiagnosed.exportable import exportable
 from geras.studies.undiagnosed.frozen import Ranker

@@ -11,8 +11,8 @@ from geras.instruments.patterns import CodeLists
 from geras.records.systems import TITLES
 from geras.report.exportable import BASIS, HOLDERS, WORDS, Estimates, Flow, Piece, Predictions, Traits
 from geras.report.findings import Table
-from geras.studies.cohort_section import usual_traits
-from geras.studies.evaluation import Evaluation
+from geras.studies.shared.cohort_section import usual_traits
+from geras.studies.shared.evaluation import Evaluation
 from geras.studies.study import AnyStudy
 
 IS_CASE = {BASIS: ["is_case"]}
