@@ -75,8 +75,8 @@ def test_a_stop_during_a_query_is_a_stop_and_not_a_fault():
     engine, before = Engine(), signal.signal(signal.SIGUSR1, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGUSR1]).start()
-            engine.run("SELECT sum(hash(n)) FROM range(20000000000) AS numbers(n)")
+            threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGUSR1]).start()
+            engine.run("SELECT sum(hash(n)) FROM range(200000000) AS numbers(n)")
     finally:
         signal.signal(signal.SIGUSR1, before)
         engine.close()

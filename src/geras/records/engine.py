@@ -233,7 +233,9 @@ class Engine:
         except duckdb.InterruptException:
             raise KeyboardInterrupt from None
         except RuntimeError as error:  # What DuckDB makes of a signal that arrives during a query.
-            raise KeyboardInterrupt if str(error) == "Query interrupted" else error from None
+            if str(error) != "Query interrupted":
+                raise
+            raise KeyboardInterrupt from None
         except duckdb.OutOfMemoryException:
             raise OutOfRoomError(
                 f"geras ran out of memory, or of room in {self.scratch.parent}.\n"

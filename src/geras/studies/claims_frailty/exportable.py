@@ -58,7 +58,7 @@ def of_validity(validity: Validity) -> list[Piece]:
     people, main, rows = validity.rows[["person_id"]].join(validity.frail), validity.frail.columns[0], []
     for line in ratios.to_dict("records"):
         outcome = validity.analysed(validity.outcomes[line["outcome"]], line["measure"])
-        line["people"] = int(validity.frail[line["index"]][outcome.index].count())
+        line["people"] = int(validity.frail[line["index"]].reindex(outcome.index).count())
         people[column := f"{line['outcome']} {line['measure']}"] = outcome.happened.astype("boolean")
         counts = dict.fromkeys(("events", "events_in_frail"), None) if line["measure"] == "IRR" else {}
         rows.append(line | counts | {BASIS: [line["index"], column]})
