@@ -100,6 +100,8 @@ def test_no_error_shows_a_password(server, tmp_path, monkeypatch):
         (url.replace("postgresql", "postgresql+nothing"), "is not installed"),
         (url.replace("owner:", "owner:x@"), "%40"),
         (url.replace("@127.0.0.1", "").replace(f":{server.port}", ""), "URL cannot be read"),
+        (f"host=127.0.0.1 password={PASSWORD}", "URL cannot be read"),
+        (url.replace(f":{PASSWORD}", ""), "asks for a password"),
         (f"jdbc:{url}", "URL cannot be read"),
         (Path(url), "URL cannot be read"),
         ({"events": url}, "cannot come from a database URL"),

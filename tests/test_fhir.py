@@ -67,6 +67,28 @@ def test_what_did_not_happen_does_not_count(tmp_path):
     assert scores(tmp_path) == {"a": 1}
 
 
+def test_references_across_bundles_and_by_identifier_and_versions_without_a_time(tmp_path):
+    urn = "urn:uuid:0c3151bd-1cbf-4d64-b04d-cd9187a4c6e0"
+    patient = {"resourceType": "Patient", "id": "a", "identifier": [{"system": "http://mrn", "value": "77"}]}
+    refuted = {"verificationStatus": concept(("", "refuted")), "meta": {"versionId": "10"}}
+    others = [
+        condition("2", "I10", urn),
+        condition("3", "J44", **refuted),
+        condition("3", "J44", meta={"versionId": "9"}),
+    ]
+    bundles = {
+        "a": [{"resource": one} for one in others],
+        "b": [
+            {"fullUrl": urn, "resource": patient},
+            {"resource": condition("1", "I50", "Patient?identifier=http://mrn|77")},
+        ],
+    }
+    for name, entries in bundles.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps({"resourceType": "Bundle", "entry": entries}), "utf-8")
+    with geras.load(tmp_path) as records:
+        assert rows(records, "events", "person_id", "code") == ["a I10", "a I50"]
+
+
 def test_each_resource(tmp_path):
     race = {"url": "x/us-core-race", "extension": [{"url": "ombCategory", "valueCoding": {"code": "2054-5"}}]}
     stay, loinc = {"reference": "https://example.org/fhir/Encounter/e/_history/2"}, "http://loinc.org"

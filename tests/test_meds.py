@@ -43,7 +43,7 @@ def test_shards_and_their_metadata(tmp_path):
         """,
     )
     (tmp_path / "metadata").mkdir()
-    parents = [["SNOMED/84114007", "ICD10CM/I50", "ICD10CM/I50.9"], None]
+    parents = [["SNOMED/84114007", "ICD10CM/I50", "ICD10CM/I50.9", "ICD10CM/N18"], None]
     codes = {"code": ["DX_77", "LAB//51222//g/dL"], "description": [None, "Hemoglobin"], "parent_codes": parents}
     pd.DataFrame(codes).to_parquet(tmp_path / "metadata/codes.parquet")
     with geras.load(tmp_path) as records:
@@ -55,13 +55,14 @@ def test_shards_and_their_metadata(tmp_path):
             "1 lab hr - - 80.0 -",
             "2 icd10cm E1122 - - - -",
             "2 icd10cm I509 - - - -",
+            "2 icd10cm N18 - - - -",
         ]
         assert rows(records, "people", "person_id", "birth_date", "sex", "race", "death_date") == [
             "1 1940-02-03 female - -",
             "2 - - black 2021-01-01",
         ]
         assert sorted((p.outcome, p.rows) for p in records.problems) == [("set aside", 1), *[("skipped", 1)] * 2]
-    assert scores(tmp_path) == {1: 1, 2: 3, 3: None}
+    assert scores(tmp_path) == {1: 1, 2: 5, 3: None}
 
 
 def test_the_mimic_demo():

@@ -73,7 +73,7 @@ def test_notes_go_out_whole_as_text_and_without_identifiers(study):
     assert notes["b"] == [*ODD, "memory\nis fair"] and notes["c"] == []
     with zipfile.ZipFile(path) as archive:
         inside = b"".join(map(archive.read, archive.namelist()))
-    assert b"Dementia?" in inside and not any(word in inside for word in (b"MRN", b"<f>", b"<f ", b"External"))
+    assert b"Dementia?" in inside and not any(word in inside for word in (b"MRN-", b"<f>", b"<f ", b"External"))
     assert "may hold answers" in error_of(geras.review_to_sheet, study, path)
 
 

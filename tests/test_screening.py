@@ -109,7 +109,8 @@ def test_neither_the_order_of_the_rows_nor_anything_later_changes_the_list(study
     data["events"] = pd.concat([data["events"], later])
     data["coverage"] = pd.concat([data["coverage"], table("person_id | start\nleft | 2021-01-05")])
     data["people"]["death_date"] = data["people"].death_date.fillna("2021-01-01")
-    before, after = screen(top=30, everyone=True), geras.screen(study, data, as_of=DAY, top=30, everyone=True)
+    top = int(screen(top=400).score.duplicated().argmax())  # The cut falls between two equal scores.
+    before, after = screen(top=top, everyone=True), geras.screen(study, data, as_of=DAY, top=top, everyone=True)
     pd.testing.assert_frame_equal(before, after)
     assert before.attrs == after.attrs and "same score as the last" in before.attrs["summary"]
 

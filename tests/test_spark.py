@@ -1,6 +1,9 @@
 """The same answers from DuckDB and from two executors, whose driver cannot hold the events or the notes."""
 
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -30,6 +33,25 @@ def alike(spark, call):
     pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
     assert ours.attrs == theirs.attrs
     return theirs
+
+
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "-09:30"])
+def test_a_time_falls_on_the_day_of_its_own_zone(spark, tmp_path, zone):
+    times = pd.to_datetime(["2023-12-31 23:30", "2024-01-01 00:30"]).tz_localize(zone)
+    events = pd.DataFrame({"person_id": ["a", "b"], "date": times, "system": "icd10cm", "code": "I50.9"})
+    events.to_parquet(tmp_path / "events.parquet")
+    found = alike(spark, lambda engine: geras.score(tmp_path, "charlson", as_of="2023-12-31", engine=engine))
+    assert found.charlson.notna().tolist() == [True, False]
+
+
+def test_the_command_line_starts_a_spark_of_its_own(spark, tmp_path):
+    command = ["score", SAMPLE, "--instrument", "charlson", "--memory", "0.8 GB", "--engine"]
+    fresh = {name: value for name, value in os.environ.items() if "SPARK" not in name}
+    for engine in ("duckdb", "spark"):
+        subprocess.run(
+            [sys.executable, "-m", "geras", *command, engine, "-o", tmp_path / f"{engine}.csv"], check=True, env=fresh
+        )
+    assert (tmp_path / "spark.csv").read_bytes() == (tmp_path / "duckdb.csv").read_bytes()
 
 
 @pytest.fixture(scope="module")

@@ -46,8 +46,8 @@ class Engine:
 
     def __init__(self, scratch_in: Path | None = None, memory: str | None = None, for_text: bool = False) -> None:
         """`for_text` suits long rows that are streamed, whose files should be written in little memory."""
-        if memory and not re.fullmatch(r"(?i)\d+(\.\d+)? ?[MGT]i?B", memory):
-            raise GerasError(f'"{memory}" is not an amount of memory. Write it like 800MB or 16GB.')
+        if memory:
+            megabytes_of(memory)
         threads, self._for_text = usable_cores(), for_text
         self._memory = memory or f"{max(1200, 300 * threads)}MB"
         self.scratch = Path(tempfile.mkdtemp(prefix="geras-", dir=scratch_in and _in_unicode(scratch_in)))
@@ -245,6 +245,12 @@ class Engine:
             if "Could not write" in str(error).partition("\n")[0]:
                 raise GerasError(f"A file could not be written. Check that {self.scratch.parent} has room.") from None
             raise QueryError(error) from (error if os.environ.get("GERAS_DEBUG") else None)
+
+
+def megabytes_of(memory: str) -> int:
+    if not (found := re.fullmatch(r"(?i)(\d+(?:\.\d+)?) ?([MGT])i?B", memory)):
+        raise GerasError(f'"{memory}" is not an amount of memory. Write it like 800MB or 16GB.')
+    return int(float(found[1]) * 1024 ** "MGT".index(found[2].upper()))
 
 
 def usable_cores() -> int:

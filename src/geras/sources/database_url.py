@@ -10,6 +10,7 @@ from geras.errors import GerasError
 PASSWORD_VARIABLE = "GERAS_DATABASE_PASSWORD"
 # One slash is enough, since a URL that has been through `Path` has lost the other. One letter is a Windows drive.
 _SCHEME = re.compile(r"""[\s'"]*[A-Za-z][\w+:]+:[/\\]""")
+_KEYWORDS = re.compile(r"(?i)(^|[\s;])(password|pwd)\s*=")  # The settings of libpq or ODBC, given in place of a URL.
 _PARTS = re.compile(r"(?P<kind>\w+)(\+\w+)?://([^@?;]*@)?(?P<place>[^@?;]*)([?;][^@]*)?")
 
 
@@ -52,4 +53,6 @@ def not_a_url() -> GerasError:
 
 
 def _is_url(given: Any) -> bool:
-    return isinstance(given, DatabaseUrl) or (isinstance(given, str | Path) and bool(_SCHEME.match(str(given))))
+    if isinstance(given, str | Path):
+        return bool(_SCHEME.match(str(given)) or _KEYWORDS.search(str(given)))
+    return isinstance(given, DatabaseUrl)

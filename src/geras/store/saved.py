@@ -38,14 +38,19 @@ def _write_sealed(path: Path, arrays: Mapping[str, Any]) -> None:
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
+    found, seal = _arrays_and_seal(path)
+    if seal != _checksum({}, found):
+        raise DamagedError(path)
+    return found
+
+
+def _arrays_and_seal(path: Path) -> tuple[dict[str, Any], str]:
     try:
         with path.open("rb") as stream, np.load(stream, allow_pickle=False) as arrays:
             found = {} if arrays.zip.testzip() else dict(arrays)  # NumPy would parse a header before it is checked.
     except (OSError, EOFError, ValueError, TypeError, RuntimeError, zipfile.BadZipFile, zlib.error):
         raise DamagedError(path) from None
-    if str(found.pop(_SEAL, "")) != _checksum({}, found):
-        raise DamagedError(path)
-    return found
+    return found, str(found.pop(_SEAL, ""))
 
 
 def save_model(
@@ -77,7 +82,7 @@ def load_model(folder: Path, kind: str, version: int) -> tuple[dict[str, Any], d
         raise DamagedError(folder / FACTS) from None
     if is_later:
         raise GerasError(f"{folder} has format {content['format']}, from a later version of geras. Upgrade geras.")
-    arrays = read_arrays(folder / ARRAYS)
+    arrays = _arrays_and_seal(folder / ARRAYS)[0]
     if content.get("kind") != kind or checksum != _checksum(content, arrays):
         raise DamagedError(Path(f"{folder / FACTS} or {ARRAYS}"))
     return content, arrays

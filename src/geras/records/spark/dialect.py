@@ -34,6 +34,9 @@ def _anonymous(node: exp.Anonymous) -> exp.Expression | None:
     name, arguments = node.name.upper(), node.expressions
     if name == "ISFINITE":
         return exp.Paren(this=exp.LT(this=_call("abs", *arguments), expression=_double(exp.Literal.string("inf"))))
+    if name == "TIMEZONE":  # Our session's clock is UTC.
+        in_utc = exp.Cast(this=arguments[1], to=exp.DataType.build("timestampntz"))
+        return _call("convert_timezone", exp.Literal.string("UTC"), arguments[0], in_utc)
     if name == "HASH":  # Wide enough to be summed.
         return exp.Cast(this=_call("xxhash64", *arguments), to=exp.DataType.build("decimal(28, 0)"))
     return _call(_FUNCTIONS[name], *arguments) if name in _FUNCTIONS else None

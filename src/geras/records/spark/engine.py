@@ -22,7 +22,7 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from geras import progress
 from geras.errors import GerasError
-from geras.records.engine import ROW_BITS, Engine, QueryError
+from geras.records.engine import ROW_BITS, Engine, QueryError, megabytes_of
 from geras.records.spark.dialect import for_spark
 
 _SETTINGS = {
@@ -222,7 +222,7 @@ def _started(scratch: Path, memory: str | None) -> SparkSession:
         "spark.ui.showConsoleProgress": "false",
         "spark.local.dir": str(scratch),
         "spark.sql.warehouse.dir": str(scratch / "warehouse"),
-        "spark.driver.memory": (memory or "4GB").lower().replace("i", "").replace(" ", ""),
+        "spark.driver.memory": f"{megabytes_of(memory or '4GB')}m",
     }
     try:
         session = SparkSession.builder.config(map=dict(settings)).getOrCreate()

@@ -53,7 +53,10 @@ class Database:
                 names.insert(0, name)
             for found in (other for other in names if other.lower() == name.lower()):
                 return DatabaseTable(self, within, found, inspector.get_columns(found, within))
-        raise GerasError(f'{self.name} has no table "{written}".{did_you_mean(name, names)}')
+        raise GerasError(
+            f"{self.name} has no table "
+            f'"{written}".{did_you_mean(written, [written.removesuffix(name) + other for other in names])}'
+        )
 
     @contextmanager
     def failing(self, what: str) -> Iterator[None]:
@@ -180,7 +183,7 @@ def connected(given: DatabaseUrl) -> Iterator[Database]:
         ) from None
     except Exception as error:
         raise GerasError(
-            f"{given} could not be reached: {_without_secrets(str(getattr(error, 'orig', error)), url)}\n"
+            f"{given} could not be reached: {_without_secrets(_cause_of(error, url), url)}\n"
             "Check the host, port, database, user and password, and that the server is running."
         ) from None
     with closing(connection):
@@ -207,6 +210,14 @@ def _parsed(given: DatabaseUrl) -> tuple[sa.URL, str | None]:
     if url.username and not url.password and (password := os.environ.get(PASSWORD_VARIABLE)):
         url = url.set(password=password)
     return url, schema
+
+
+def _cause_of(error: Exception, url: sa.URL) -> str:
+    """pg8000 gives the server's answer as a dictionary, and trips over a password that it was not given."""
+    cause = getattr(error, "orig", error)
+    if isinstance(cause, AttributeError) and not url.password:
+        return f"it asks for a password. Put it in the variable {PASSWORD_VARIABLE}."
+    return str(next((part.get("M") for part in cause.args if isinstance(part, dict)), cause))
 
 
 def _without_secrets(message: str, url: sa.URL) -> str:

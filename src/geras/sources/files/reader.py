@@ -308,5 +308,6 @@ def _local_time(column: str, arrow_type: Any) -> str:
     if not zone:
         return quoted(column)
     if zone[0] in "+-":
-        return f"timezone('UTC', {quoted(column)}) + CAST({literal(zone.lstrip('+') + ':00')} AS INTERVAL)"
+        minutes = int(zone[1:3]) * 60 + int(zone[3:].lstrip(":") or 0)
+        return f"timezone('UTC', {quoted(column)}) {zone[0]} INTERVAL {minutes} MINUTE"
     return f"timezone({literal(zone)}, {quoted(column)})"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 from geras.records.sql import is_in, quoted
 from geras.records.systems import BY_VERSION, CARE_CODES
@@ -45,6 +45,7 @@ class _Meaning:
     kind: str  # A system; one of `_FACTS`; or why the row is no event.
     word: str | None = None
     unit: str | None = None
+    more: Sequence[str] = ()  # Other codes of the same system.
 
 
 def is_expected(column: str) -> bool:
@@ -99,9 +100,11 @@ def _meaning(code: str, description: str | None, parents: Sequence[str]) -> _Mea
         return _Meaning(_AN_END) if rest[1:] and _NOT_GIVEN.match(rest[1]) else _Meaning("drug", rest[0])
     unit = rest[1] if head == "LAB" and rest[1:] and rest[1] != "UNK" else None
     if codings := in_best_system(filter(None, (_coding(parent.split("/")) for parent in parents))):
-        system, nearest = max(codings, key=lambda coding: len(coding[1]))  # Not a heading above it.
+        system, codes = codings[0][0], sorted((code for _, code in codings), key=len, reverse=True)
+        # A heading above another of them says no more.
+        nearest, *more = (code for n, code in enumerate(codes) if not any(c.startswith(code) for c in codes[:n]))
         if (head, system) != ("LAB", "snomed"):
-            return _Meaning(system, nearest, unit)
+            return _Meaning(system, nearest, unit, more)
     if head == "LAB" and rest:
         return _Meaning("lab", description or rest[0], unit)
     return _Meaning(NO_DIAGNOSIS_CODE) if head in ("DIAGNOSIS", "CONDITION") else _Meaning(LOCAL_CODE, code)
@@ -123,9 +126,12 @@ def _with_meanings(table: Table, described: _Described, assembly: Assembly) -> T
     cleaning, code = Cleaning(assembly.reader, table, Mapping({})), f"coalesce({table.text('code')}, '')"
     written = [value for value, _ in cleaning.distinct("code", code)]
     meanings = [_meaning(value, *described.get(value, (None, ()))) for value in written]
-    answers = {field.name: ("VARCHAR", [getattr(m, field.name) for m in meanings]) for field in fields(_Meaning)}
-    kind, word, unit = cleaning.look_up({code: written}, **answers)
+    answers = {name: ("VARCHAR", [getattr(m, name) for m in meanings]) for name in ("kind", "word", "unit")}
+    most = max((len(m.more) for m in meanings if m.kind in CARE_CODES), default=0)
+    answers |= {f"more_{n}": ("VARCHAR", [next(iter(m.more[n:]), None) for m in meanings]) for n in range(most)}
+    kind, word, unit, *more = cleaning.look_up({code: written}, **answers)
     columns = {"subject_id": "subject_id", "time": quoted("time"), "kind": kind, "code": word, "unit": unit}
+    columns |= {f"code_{n}": other for n, other in enumerate(more)}
     for value in [column for column in _VALUES if column in table.types][:1]:
         is_test = f"{is_in(kind, [LOCAL_CODE])} AND {quoted(value)} IS NOT NULL AND {quoted('time')} IS NOT NULL"
         columns |= {"kind": f"CASE WHEN {is_test} THEN 'lab' ELSE {kind} END", "numeric_value": quoted(value)}
@@ -147,7 +153,7 @@ def _add_events(rows: Table, facts: Table, assembly: Assembly) -> None:
     )
     mapping = Mapping(
         who_and_when | {"system": "kind", "setting": "setting", "admitted": "admitted"},
-        codes=(Slot("code"),),
+        codes=tuple(Slot(column) for column in rows.types if column.startswith("code")),
         undated_reason="a code with no time",
     )
     with assembly.engine.step(f"Finding the codes of {rows.name}"):
@@ -158,7 +164,7 @@ def _add_events(rows: Table, facts: Table, assembly: Assembly) -> None:
         columns = who_and_when | {"system": "kind", "unit": "unit"}
         columns |= {"value": "numeric_value"} if "numeric_value" in rows.types else {}
         others = assembly.without_marked(others.stored())
-        assembly.add("events", others, replace(mapping, columns=columns, marks_last_day=False))
+        assembly.add("events", others, replace(mapping, columns=columns, codes=(Slot("code"),), marks_last_day=False))
 
 
 def _add_people(rows: Table, facts: Table, assembly: Assembly) -> None:

@@ -64,7 +64,7 @@ def read(found: dict[Path, str], assembly: Assembly) -> list[File]:
 
 class _Resources:
     def __init__(self, rows: Table, assembly: Assembly) -> None:
-        self._rows, self._assembly = rows, assembly
+        self._rows, self._assembly = _across_bundles(rows), assembly
         found = f"SELECT kind, sum(resources) FROM {rows.relation} GROUP BY 1 ORDER BY 1"
         self.counts: dict[str, int] = dict(assembly.engine.rows(found))
 
@@ -80,13 +80,23 @@ class _Resources:
         copies = f"{table.relation} WHERE resources = 1 AND id IS NOT NULL"
         if kind != "Patient" and engine.repeats(copies, "hash(id)"):
             when = "coalesce(epoch_us(TRY_CAST(updated AS TIMESTAMPTZ)), 0)"
+            version = "coalesce(TRY_CAST(version AS BIGINT), 0)"
             latest = engine.table(
-                f"SELECT id AS r_id, {owner} AS r_owner, max_by(serial, ({when}, serial)) AS r_serial "
+                f"SELECT id AS r_id, {owner} AS r_owner, max_by(serial, ({when}, {version}, serial)) AS r_serial "
                 f"FROM {copies} GROUP BY 1, 2 HAVING count(*) > 1"
             )
             skip = f"CASE WHEN serial <> r_serial THEN {literal(_REPEAT)} ELSE skip END"
             table = table.derive({"skip": skip}, f"LEFT JOIN {latest} ON r_id = id AND r_owner = {owner}")
         return self._assembly.without_marked(table)
+
+
+def _across_bundles(rows: Table) -> Table:
+    """A reference may be the UUID of an entry in another Bundle, whose resource has an id of its own."""
+    for column, kind in (("person", "Patient"), ("encounter", "Encounter"), ("medication", "Medication")):
+        if rows.engine.any(named := f"{rows.relation} WHERE kind = {literal(kind)} AND uuid IS NOT NULL"):
+            ids = rows.engine.table(f"SELECT uuid AS u_uuid, min(id) AS u_id FROM {named} GROUP BY 1")
+            rows = rows.derive({column: f"coalesce(u_id, {column})"}, f"LEFT JOIN {ids} ON u_uuid = {column}")
+    return rows
 
 
 def _add_events(resources: _Resources, assembly: Assembly) -> None:

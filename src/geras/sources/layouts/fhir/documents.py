@@ -14,11 +14,12 @@ from geras import progress
 from geras.errors import GerasError
 from geras.sources.files.file import File, opened, write_batches
 from geras.sources.files.reader import JSON_LINES, place_of, suffix_of
-from geras.sources.layouts.fhir.resources import NUMBERS, READERS, TEXTS, Row, rows_of
+from geras.sources.layouts.fhir.resources import NUMBERS, READERS, TEXTS, UUID, Row, rows_of, searches_for
 
 MAX_BYTES = 256_000_000
 MAX_DEPTH = 1024  # The parser's own.
 _BATCH_ROWS, _BATCH_CHARACTERS = 20_000, 10_000_000
+_UUID_LENGTH = 36
 _NOT_A_RESOURCE = "JSON that is no resource"
 _EXPORTED = re.compile(rf"(.*/)?([\d._-]{{0,7}}({'|'.join(READERS)})[\d._-]{{0,7}}\.ndjson(\.gz)?)")
 _KIND = re.compile("[A-Z][a-z][A-Za-z]+")
@@ -98,7 +99,7 @@ def _resources(file: File, kinds: frozenset[str], unread: Counter[str]) -> Itera
                 unread[kind] += 1
             elif not text.isspace():
                 entries = list(_entries({"resource": _parsed(text, where)}, where))
-                ids = {url: resource.setdefault("id", re.split("[:/]", url)[-1]) for url, resource in entries if url}
+                ids = _ids(entries)
                 for entry, (_, resource) in enumerate(entries):
                     if (kind := resource["resourceType"]) in kinds:
                         yield line if is_lines else entry, resource, ids
@@ -106,6 +107,18 @@ def _resources(file: File, kinds: frozenset[str], unread: Counter[str]) -> Itera
                         unread[kind] += 1
                     else:
                         raise GerasError(f'{where}: a resourceType is not valid. Write it exactly, like "Condition".')
+
+
+def _ids(entries: Sequence[tuple[str | None, dict[str, Any]]]) -> dict[str, str]:
+    ids = {}
+    for url, resource in entries:
+        if url:
+            ids[url] = resource.setdefault("id", last := re.split("[:/]", url)[-1])
+            if url.startswith("urn:uuid:") and last != ids[url] and len(last) == _UUID_LENGTH:
+                resource[UUID] = last
+        if resource["resourceType"] == "Patient" and len(entries) > 1 and "id" in resource:
+            ids |= dict.fromkeys(searches_for(resource), resource["id"])
+    return ids
 
 
 def _parsed(text: bytes, where: str) -> Any:

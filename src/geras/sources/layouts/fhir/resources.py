@@ -12,9 +12,10 @@ Json = dict[str, Any]
 Row = dict[str, Any]
 # `day` and `last_day` are a resource's two dates, and `type` is its one word, such as an Encounter's setting.
 TEXTS = (
-    *("id", "updated", "skip", "person", "encounter", "medication", "day", "last_day", "type"),
+    *("id", "uuid", "updated", "version", "skip", "person", "encounter", "medication", "day", "last_day", "type"),
     *("system", "code", "unit", "sex", "race", "ethnicity", "text"),
 )
+UUID = "_uuid"  # Where a resource is given that of its entry in a Bundle.
 NUMBERS = ("value", "low", "high")
 
 _SYSTEMS = {
@@ -55,6 +56,8 @@ def rows_of(resource: Json, ids: Mapping[str, str]) -> list[Row]:
         "kind": kind,
         "id": resource.get("id"),
         "updated": (resource.get("meta") or {}).get("lastUpdated") or "",
+        "version": (resource.get("meta") or {}).get("versionId"),
+        "uuid": resource.get(UUID),
         "person": _id(resource.get("subject") or resource.get("beneficiary"), "Patient", ids),
         "encounter": _id(resource.get("encounter"), "Encounter", ids),
         "medication": _id(resource.get("medicationReference"), "Medication", ids),
@@ -62,6 +65,13 @@ def rows_of(resource: Json, ids: Mapping[str, str]) -> list[Row]:
     if reason := _why_not(resource):
         return [shared | {"skip": f"{kind} {reason}"}]
     return [shared | row for row in READERS[kind](resource) or [{}]]
+
+
+def searches_for(patient: Json) -> list[str]:
+    """The conditional references by which a transaction may name this Patient."""
+    listed = patient.get("identifier")
+    known = [one for one in listed if isinstance(one, dict)] if isinstance(listed, list) else []
+    return [f"Patient?identifier={one.get('system', '')}|{one.get('value')}" for one in known]
 
 
 def _why_not(resource: Json) -> str | None:

@@ -51,6 +51,8 @@ def read_events(cdm: Cdm) -> None:
     days: Counter[date] = Counter()
     domains = [_domain(cdm, name, table, days) for name in DOMAINS for table in _tables(cdm, name, since)]
     conditions = [code for domain in domains if domain.stem == "condition" for code in domain.codes.values()]
+    if not conditions and not assembly.records.days:  # Which are those left behind in a database.
+        raise GerasError("The OMOP table condition_occurrence is empty, so everyone would seem well. Export it again.")
     if conditions and not any(conditions):
         raise GerasError(
             f"{domains[0].table.name}: no condition has an ICD or SNOMED code that geras can find.\n"
