@@ -140,6 +140,7 @@ def test_athenas_vocabulary_has_quotes_that_are_text(tmp_path):
 
 
 def test_faulty_tables(tmp_path):
+    assert "condition_occurrence is empty" in error_of(geras.score, cdm(tmp_path, ""))
     visits = "visit_occurrence_id,visit_concept_id,visit_start_date,visit_end_date" + "\n1,0,2020-01-01,2020-01-02" * 2
     data = cdm(tmp_path, "1,2020-01-05,I50.9,0,0,", visit_occurrence=visits)
     assert "two rows have the same visit_occurrence_id" in error_of(geras.score, data)
