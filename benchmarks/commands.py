@@ -1,6 +1,6 @@
 """Time every command, and the Python call that mirrors it, on a simulated health system at two sizes ten times apart.
 
-python benchmarks/commands.py FOLDER [--people 2500] [--only run,screen]
+python benchmarks/commands.py FOLDER [--people 1500] [--only run,screen]
 """
 
 import argparse
@@ -52,7 +52,7 @@ def jobs(home):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--people", type=int, default=2500)
+    parser.add_argument("--people", type=int, default=1500)
     parser.add_argument("--only", default="", help="how the jobs' names begin; earlier outputs are then kept")
     options = parser.parse_args()
     homes = {people: options.folder / str(people) for people in (options.people, 10 * options.people)}
