@@ -16,6 +16,14 @@ def pytest_addoption(parser):
     parser.addoption("--on-spark", action="store_true", help="run every query on Spark, which is many times slower")
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no worker is left alone with one at the end."""
+    slowest = {
+        f"test_{name}.py" for name in ("spark", "studies", "topics", "demo", "undiagnosed", "examples", "tutorial")
+    }
+    items.sort(key=lambda item: item.path.name not in slowest)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def default_engine(request, tmp_path_factory):
     if not request.config.getoption("--on-spark"):

@@ -215,7 +215,7 @@ def _parsed(given: DatabaseUrl) -> tuple[sa.URL, str | None]:
 def _cause_of(error: Exception, url: sa.URL) -> str:
     """pg8000 gives the server's answer as a dictionary, and trips over a password that it was not given."""
     cause = getattr(error, "orig", error)
-    if isinstance(cause, AttributeError) and not url.password:
+    if not url.password and (isinstance(cause, AttributeError) or "no password" in str(cause)):
         return f"it asks for a password. Put it in the variable {PASSWORD_VARIABLE}."
     return str(next((part.get("M") for part in cause.args if isinstance(part, dict)), cause))
 
