@@ -135,12 +135,15 @@ class Figures:
         )
         known = " + ".join(f"CAST({value} IS NOT NULL AS INTEGER)" for value in values)
         mean = f"({' + '.join(f'coalesce({percentile}, 0)' for percentile in percentiles)}) / ({known})"
+        scores, order = self._scores, "ORDER BY _calls DESC, _mean DESC, person_id, index_date"
         ranked = self._engine.table(f"""
-            SELECT person_id, index_date FROM {self._scores.relation} WHERE coalesce({", ".join(values)}) IS NOT NULL
-            ORDER BY {calls} DESC, {mean} DESC, person_id, index_date LIMIT {FRAILEST}""")
-        scores = self._scores
-        explanations = explain(scores.records, self.scored, scores.index_dates, f"SELECT * FROM {ranked}")
-        keys = self._engine.rows(f"SELECT * FROM {ranked}")
+            SELECT * FROM (
+                SELECT person_id, index_date, {calls} AS _calls, {mean} AS _mean
+                FROM {scores.relation} WHERE coalesce({", ".join(values)}) IS NOT NULL
+            ) {order} LIMIT {FRAILEST}""")
+        people = f"SELECT person_id, index_date FROM {ranked}"
+        explanations = explain(scores.records, self.scored, scores.index_dates, people)
+        keys = self._engine.rows(f"{people} {order}")
         return [[e for e in explanations if (e.person_id, e.index_date) == key] for key in keys]
 
 
