@@ -28,7 +28,8 @@ class Server:
     def load(self, table, csv, **types):
         """A stream of CSV, with each column typed by its name as the OMOP CDM types it."""
         names = csv.readline().decode().strip().lower().split(",")
-        self.run(f"CREATE TABLE {table} ({', '.join(f'{name} {types.get(name, _type_of(name))}' for name in names)})")
+        columns = ", ".join(f'"{name}" {types.get(name, _type_of(name))}' for name in names)
+        self.run(f"CREATE TABLE {table} ({columns})")
         self.run(f"COPY {table} FROM STDIN (FORMAT csv)", csv)
 
 

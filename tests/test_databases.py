@@ -61,8 +61,36 @@ def test_only_the_columns_and_days_that_are_needed_are_fetched(server):
         GRANT SELECT ON needs.events TO analyst; GRANT SELECT (person_id, death_date) ON needs.people TO analyst""")
     found = scores(server.url("needs", "analyst", "x"), as_of="2020-12-31")
     assert found == {person: 1 if person <= 365 else None for person in range(1, 501)}
-    assert 'Table "events" could not be read' in error_of(scores, url)
+    dates = pd.DataFrame({"person_id": [1, 365], "index_date": ["2020-12-30", "2020-12-31"]})
+    assert scores(url, index_dates=dates) == {1: None, 365: 1}
+    assert scores(url, window=100) == {person: 1 if person <= 100 else None for person in range(1, 501)}
+    assert 'Table "events" could not be read' in error_of(scores, url, as_of="last-diagnosis")
     assert 'Table "people"' in error_of(scores, server.url("needs", "analyst", "x"), "segal", as_of="2020-12-31")
+
+
+def test_a_first_table_that_ends_late_costs_no_one_their_window(server, tmp_path):
+    server.run("""
+        CREATE SCHEMA late;
+        CREATE VIEW late.stray AS SELECT 0 AS person_id, DATE '2023-01-01' AS date, 'I10' AS code;
+        CREATE VIEW late.claims AS SELECT n AS person_id, DATE '2021-01-01' - n AS date, 'I50.9' AS code
+        FROM generate_series(1, 500) n""")
+    source = f'database = "{server.url("late")}"\n[[events]]\ntable = "stray"\n[[events]]\ntable = "claims"'
+    found = scores(write(tmp_path, "source.toml", source))
+    assert found == {person: 1 if 1 <= person <= 365 else None for person in range(501)}
+
+
+def test_a_list_fetches_only_the_notes_of_its_window(server, saved):
+    server.run("CREATE SCHEMA monthly")
+    for path in (saved / "data").glob("*.parquet"):
+        rows = io.BytesIO(pd.read_parquet(path).to_csv(index=False).encode())
+        server.load(f"monthly.{path.stem}", rows, person_id="text", note_id="text", stay_id="text")
+    server.run("""
+        ALTER TABLE monthly.notes RENAME TO recent;
+        CREATE VIEW monthly.notes AS SELECT note_id, person_id, date, type, text FROM monthly.recent
+        UNION ALL SELECT 'old', person_id, DATE '2001-01-01', '', (1 / (length(text) * 0))::text FROM monthly.recent""")
+    ours, theirs = (geras.screen(saved / "study", data, top=10) for data in (server.url("monthly"), saved / "data"))
+    pd.testing.assert_frame_equal(ours, theirs)
+    assert 'Table "notes" could not be read' in error_of(geras.check, server.url("monthly"))
 
 
 def test_the_server_is_told_to_allow_no_writing(server):
@@ -95,6 +123,7 @@ def test_no_error_shows_a_password(server, tmp_path, monkeypatch):
         (closed, "could not be reached"),
         (server.url(password=PASSWORD + "x"), "password authentication failed"),
         (f"{server.url(password='x')}?secret={PASSWORD}", "could not be reached"),
+        (f"{url}?sslmode=require", "Install psycopg"),
         (url, "has no table called events"),
         (missing, 'has no table "claims"'),
         (url.replace("postgresql", "postgresql+nothing"), "is not installed"),

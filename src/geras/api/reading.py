@@ -75,16 +75,17 @@ def opened(data: Any, needs: Needs | None, work: Path | None, options: ReadOptio
 
 def _read(data: Any, needs: Needs | None, work: Path | None, options: ReadOptions) -> Records:
     tables = data.values() if isinstance(data, Mapping) else [data]
-    sessions = [table.sparkSession if is_spark_table(table) else table for table in tables]
-    chosen = options.get("engine") or next(filter(is_spark_session, sessions), ENGINES[0])
-    if not is_spark_session(chosen) and chosen not in ENGINES:
+    given = [options.get("engine"), *(table.sparkSession if is_spark_table(table) else table for table in tables)]
+    session = next(filter(is_spark_session, given), None)
+    chosen = options.get("engine") or session or ENGINES[0]
+    if chosen is not session and chosen not in ENGINES:
         raise GerasError(not_one_of("an engine", str(chosen), ENGINES))
-    if cache := Path(given) if (given := options.get("cache")) else work:
+    if cache := Path(named) if (named := options.get("cache")) else work:
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     engine = Engine(work or cache, options.get("memory"), for_text=bool(needs and "notes" in needs.tables))
     try:
         if chosen != "duckdb":
-            engine = _spark(engine, next(filter(is_spark_session, [chosen, *sessions]), None), options.get("memory"))
+            engine = _spark(engine, session, options.get("memory"))
         return read_records(data, engine, needs=needs, date_format=options.get("date_format"), cache=cache)
     except BaseException:
         engine.close()

@@ -25,9 +25,9 @@ from geras.records.systems import CARE_CODES
 from geras.records.tables import Records
 from geras.records.windows import IndexDates, beside_events
 from geras.report import text
-from geras.sources.index_dates import read_as_of, read_index_dates
+from geras.sources.index_dates import LAST_DIAGNOSIS, read_as_of, read_index_dates
 from geras.sources.keyed import day_if_any, number, read_keyed
-from geras.sources.mapping import Needs
+from geras.sources.mapping import LookBack, Needs
 from geras.store import outputs
 
 if TYPE_CHECKING:
@@ -195,9 +195,11 @@ def _prepared(
     kim_tables = options.get("kim_tables")
     if kim_tables and "kim" not in [definition.name for definition in definitions]:
         raise GerasError("The authors' Kim tables are given, but kim is not among the instruments.")
-    # A comparison tries other windows, so it needs every day.
-    day = as_of if isinstance(as_of, date) and options.get("compare") is None else None
-    with opened(data, _needs(definitions, fields, day), work, options) as records:
+    needs = _needs(definitions, fields)
+    if as_of != LAST_DIAGNOSIS and options.get("compare") is None:  # A comparison tries other windows.
+        longest = max(d.window.days + d.window.lag for d in definitions)
+        needs = replace(needs, look_back=LookBack("events", longest, as_of or given_dates))
+    with opened(data, needs, work, options) as records:
         if "events" not in records.relations:
             raise GerasError(
                 "The data hold no diagnoses or procedures. `geras check` shows what was recognised.\nFor answers or "
@@ -212,11 +214,7 @@ def _prepared(
         yield records, definitions, read_index_dates(records, as_of, given_dates, options.get("date_format"))
 
 
-def _needs(definitions: Sequence[Definition], fields: set[str], day: date | None) -> Needs:
+def _needs(definitions: Sequence[Definition], fields: set[str]) -> Needs:
     systems = {system for d in definitions for condition in d.conditions for system in condition.codes}
     needs = Needs.of_scores(fields.union(*(d.fields for d in definitions)))
-    needs = needs.plus(drugs_and_tests=bool(systems - {*CARE_CODES}))
-    if not day:
-        return needs
-    longest = max(d.window.days + d.window.lag for d in definitions)
-    return replace(needs, days=(date.fromordinal(max(2, day.toordinal() - longest + 1)), min(day, date(9000, 1, 1))))
+    return needs.plus(drugs_and_tests=bool(systems - {*CARE_CODES}))

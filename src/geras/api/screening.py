@@ -16,10 +16,12 @@ from threadpoolctl import threadpool_limits
 from geras.api.reading import FilePath, ReadOptions, opened, plain_errors, refuse_unknown
 from geras.errors import GerasError
 from geras.features.readings import Readings
+from geras.screening.as_of import COMPARED_DAYS
 from geras.screening.choices import Choices
 from geras.screening.recipe import Screening
 from geras.screening.write_up import WriteUp
 from geras.sources.index_dates import read_as_of
+from geras.sources.mapping import LookBack
 from geras.store import outputs
 from geras.studies.kinds import thawed
 from geras.topics.options import thread_count
@@ -69,6 +71,10 @@ def screen(
         work = Path(stack.enter_context(private))
         needs = replace(kind().needs.plus("type", drugs_and_tests=True), own_columns=True)
         needs = needs if frozen.reader else replace(needs, tables=needs.tables - {"notes"})
+        if choices.labels is None:  # Each label is scored on a day of its own.
+            needs = replace(
+                needs, look_back=LookBack("notes", max(frozen.profile.window_days, COMPARED_DAYS), choices.as_of)
+            )
         records = stack.enter_context(opened(data, needs, work, options))
         readings = Readings(frozen.reader, records.engine, work, threads) if frozen.reader else None
         for earlier in (choices.previous, target):

@@ -109,6 +109,12 @@ def last_day(days: Mapping[date, int]) -> date:
     return date.fromordinal(_end_of({day.toordinal(): rows for day, rows in kept.items()}))
 
 
+def are_shifted(days: Mapping[date, int]) -> bool:
+    """Most records lie in the future only where each person's dates were moved, as MIMIC's are."""
+    today = date.today()
+    return 2 * sum(rows for day, rows in days.items() if day > today) > sum(days.values())
+
+
 def first_day(days: Mapping[date, int]) -> date:
     return date.fromordinal(-_end_of({-day.toordinal(): rows for day, rows in days.items()}))
 

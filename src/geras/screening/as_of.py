@@ -16,6 +16,7 @@ from geras.records.windows import ALLOWED_GAP_DAYS, last_day
 from geras.report.findings import Table, capital
 
 _PERIOD, _LATEST, _EARLIER = 30, 3, 12
+COMPARED_DAYS = _PERIOD * (_LATEST + _EARLIER)
 _THIN_BELOW = 0.75
 
 

@@ -1,6 +1,6 @@
 """Builds the four tables from mapped source tables. Every layout goes through here."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import date
@@ -11,6 +11,7 @@ from geras.records.systems import CARE_CODES
 from geras.records.tables import COLUMNS, REAL_YEARS, SET_ASIDE_COLUMNS, UNREADABLE, FileRead, Problem, Records
 from geras.sources.cleaning import Cleaning, Fault, Outcome
 from geras.sources.codes import clean_codes, fold, stored_as_numbers
+from geras.sources.fetching import Fetching, dated_on_a_server
 from geras.sources.files.file import File, RemoteTable, Some, blaming
 from geras.sources.files.reader import Reader
 from geras.sources.files.table import Table
@@ -30,7 +31,7 @@ class Assembly:
         self.wants_drugs_and_tests = needs is None or needs.drugs_and_tests
         self.wants_own_columns = needs is None or needs.own_columns
         self.wants_everything = needs is None
-        self.days = needs.days if needs else None
+        self.fetching = Fetching(self.records, needs.look_back if needs else None, date_format)
         self._needs = needs
         self._listed: set[str] = set()
         self._pieces: dict[str, list[Piece]] = defaultdict(list)
@@ -60,8 +61,9 @@ class Assembly:
         self.records.read.append(FileRead(table.name, role, self.engine.count(table.relation)))
         return table
 
-    def tables_of_events(
+    def dated_tables(
         self,
+        kind: str,
         files: Sequence[File],
         is_wanted: Callable[[str], object],
         columns: dict[str, str],
@@ -70,20 +72,18 @@ class Assembly:
     ) -> list[Table]:
         """The tables, of which a server gives only the days that are needed, or those `since` an earlier one.
 
-        The rows left behind still say how far the data reach, and whom they name if `columns` has `person_id`.
+        The events left behind still say how far the data reach, and whom they name if `columns` has `person_id`.
         """
         column = columns.get("date", "")
-        remote = [file for file in files if isinstance(file, RemoteTable) and file.is_dated_by(column)]
-        if not self.days or not remote:
+        if not (days := self.fetching.days(kind, files, column)):
             return self.reader.tables(files, is_wanted)
-        first, last = self.days
-        some = Some(column, days=(min(since or first, first), last))
-        self.records.remarks.append(f"Only the events that can count from {first} to {last} were fetched.")
-        for file in remote if marks_last_day else ():
-            self.records.days.update(file.days_beyond(some))
-        if person := columns.get("person_id"):
-            for named in self.reader.tables(remote, person.__eq__, Some(person, once_each=True)):
-                self.set_aside(named, {"person_id": person})
+        some, remote = Some(column, days=(min(since or days[0], days[0]), days[1])), dated_on_a_server(files, column)
+        if kind == "events" and (behind := sum((file.days_beyond(some) for file in remote), Counter[date]())):
+            self.records.remarks.append("Only the events that can count in a window were fetched.")
+            self.records.days.update(behind if marks_last_day else ())
+            if person := columns.get("person_id"):
+                for named in self.reader.tables(remote, person.__eq__, Some(person, once_each=True)):
+                    self.set_aside(named, {"person_id": person})
         return self.reader.tables(files, is_wanted, some)
 
     def set_aside(self, table: Table, columns: dict[str, str], reason: str | None = None) -> None:
@@ -233,6 +233,7 @@ class Assembly:
 
     def finish(self) -> Records:
         records = self.records
+        self.fetching.confirm()
         if len(self._dated) == 2:
             raise GerasError(
                 f"{self._dated[False]} has no dates, but {self._dated[True]} has.\n"

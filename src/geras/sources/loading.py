@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from geras.records.tables import Records
 from geras.sources import dates
 from geras.sources.assembly import Assembly
 from geras.sources.database_url import as_url
+from geras.sources.fetching import TooFewDaysError
 from geras.sources.files.file import File, Hints, RemoteTable
 from geras.sources.files.reader import Reader, files_below, is_table_file
 from geras.sources.files.spark_table import is_spark_session
@@ -29,8 +31,14 @@ def read_records(
     """Without `needs`, everything is read."""
     if date_format:
         dates.check_format(date_format)
-    assembly = Assembly(reader := Reader(engine, cache), needs, date_format)
-    records = assembly.records
+    try:
+        return _read(data, Assembly(Reader(engine, cache), needs, date_format))
+    except TooFewDaysError:
+        return _read(data, Assembly(Reader(engine, cache), needs and replace(needs, look_back=None), date_format))
+
+
+def _read(data: Any, assembly: Assembly) -> Records:
+    reader, records = assembly.reader, assembly.records
     records.layout = native.TITLE
     with reader.connections:
         if isinstance(data, Mapping):

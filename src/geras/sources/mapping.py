@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import date
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,15 @@ class Mapping:
 
 
 @dataclass(frozen=True)
+class LookBack:
+    """A job uses only so many `days` of a table, up to each index date."""
+
+    table: str
+    days: int
+    as_of: Any = None  # A day, or a table of index dates. By default, the last day of data.
+
+
+@dataclass(frozen=True)
 class Needs:
     """The tables and columns that a job uses. Others are not read, so they cannot slow it or stop it."""
 
@@ -42,7 +52,7 @@ class Needs:
     columns: frozenset[str]
     drugs_and_tests: bool = False  # Where a layout keeps them in files of their own.
     own_columns: bool = False  # Those of the people that geras has no use for.
-    days: tuple[date, date] | None = None  # The first and last on which an event can count.
+    look_back: LookBack | None = None
 
     def plus(self, *columns: str, notes: bool = False, drugs_and_tests: bool = False) -> "Needs":
         more = Needs.of_notes(set()) if notes else self

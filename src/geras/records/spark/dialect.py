@@ -6,7 +6,7 @@ from collections.abc import Callable
 import sqlglot
 from sqlglot import exp
 
-_FUNCTIONS = {"PREFIX": "startswith", "SUFFIX": "endswith"}
+_FUNCTIONS = {"PREFIX": "startswith", "SUFFIX": "endswith", "EPOCH_US": "unix_micros"}
 
 
 def for_spark(sql: str) -> str:

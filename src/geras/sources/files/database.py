@@ -6,7 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from datetime import date, timedelta
+from datetime import date
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ except ImportError:
     raise GerasError('To read a database, install the extra "database": pip install ".[database]"') from None
 
 _FIRST_ROWS, _BATCH_ROWS, _BATCH_CHARACTERS = 500, 20_000, 10_000_000
+_REAL_DAYS = date(REAL_YEARS.start, 1, 1), date(REAL_YEARS.stop, 1, 1)
 _VALUES_A_QUERY = 1000  # Oracle's limit.
 # One snapshot, so that the tables agree however long they take.
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -78,7 +80,7 @@ class Database:
 class DatabaseTable(RemoteTable):
     def __init__(self, database: Database, schema: str | None, name: str, columns: Sequence[Any]) -> None:
         super().__init__(None, name, [column["name"] for column in columns])
-        self._database = database
+        self._database, self._days = database, dict[str, Counter[date]]()
         self._types = {key: columns[place]["type"] for key, place in self.places.items()}
         # Columns without types, so that values arrive as the driver gives them, and geras's own rules read them.
         self._columns: dict[str, sa.ColumnClause[Any]] = {key: sa.column(name) for key, name in self.headers.items()}
@@ -103,15 +105,15 @@ class DatabaseTable(RemoteTable):
         write_batches(batches(), target)
         return {column for column in columns if isinstance(self._types[column], sa.Numeric)}
 
-    def days_beyond(self, some: Some) -> Counter[date]:
-        day = sa.cast(self._columns[some.column], sa.Date)
-        query = sa.select(day, sa.func.count()).where(~self._is_needed(some)).group_by(day)
-        days: Counter[date] = Counter()
-        with progress.step(f"Counting the days of {self.name}"):
-            for rows in self._batches(query):
-                for found, number in rows:
+    def days(self, column: str) -> Counter[date]:
+        if column not in self._days:
+            day, days = sa.cast(self._columns[column], sa.Date), Counter[date]()
+            query = sa.select(day, sa.func.count()).where(self._within(column, *_REAL_DAYS)).group_by(day)
+            with progress.step(f"Counting the days of {self.name}"):
+                for found, number in chain.from_iterable(self._batches(query)):
                     days[date(found.year, found.month, found.day)] += number
-        return days
+            self._days[column] = days
+        return self._days[column]
 
     def _queries(self, columns: Sequence[str], some: Some | None) -> list[sa.Select[Any]]:
         query: sa.Select[Any] = sa.select(*map(self._selected, columns))
@@ -119,7 +121,8 @@ class DatabaseTable(RemoteTable):
             starts = range(0, len(some.values), _VALUES_A_QUERY)
             return [query.where(self._columns[some.column].in_(some.values[n : n + _VALUES_A_QUERY])) for n in starts]
         if some and some.days and self.is_dated_by(some.column):
-            return [query.where(self._is_needed(some))]
+            is_undated = self._columns[some.column].is_(None) | ~self._within(some.column, *_REAL_DAYS)
+            return [query.where(self._within(some.column, *some.bounds) | is_undated)]
         return [query.distinct() if some and some.once_each else query]
 
     def _selected(self, column: str) -> sa.ColumnElement[Any]:
@@ -128,15 +131,8 @@ class DatabaseTable(RemoteTable):
             return sa.func.to_char(self._columns[column], "YYYY-MM-DD")
         return self._columns[column]
 
-    def _is_needed(self, some: Some) -> sa.ColumnElement[bool]:
-        assert some.days
-        day, (first, last) = self._columns[some.column], some.days
-        return sa.or_(
-            day.between(first - timedelta(1), last + timedelta(2)),  # The server's time zone may differ.
-            day.is_(None),
-            day < date(REAL_YEARS.start, 1, 1),
-            day >= date(REAL_YEARS.stop, 1, 1),
-        )
+    def _within(self, column: str, first: date, end: date) -> sa.ColumnElement[bool]:
+        return sa.and_(self._columns[column] >= first, self._columns[column] < end)
 
     def _batches(self, query: sa.Executable) -> Iterator[Sequence[Sequence[Any]]]:
         """Each batch is sized by the one before, so that notes need no more memory than codes."""
@@ -206,6 +202,11 @@ def _parsed(given: DatabaseUrl) -> tuple[sa.URL, str | None]:
             raise GerasError(f"{given}: there is no such file.")
         return url.set(database=path.resolve().as_uri()).update_query_dict({"uri": "true", "mode": "ro"}), schema
     if url.drivername in ("postgresql", "postgres"):
+        if any(option.startswith(("ssl", "gss", "krb")) for option in url.query):
+            raise GerasError(
+                f"{given}: the usual driver takes no options for encryption or Kerberos.\n"
+                "Install psycopg, and begin the URL with postgresql+psycopg://."
+            )
         url = url.set(drivername="postgresql+pg8000")
     if url.username and not url.password and (password := os.environ.get(PASSWORD_VARIABLE)):
         url = url.set(password=password)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from functools import lru_cache
 from io import BufferedIOBase
 from pathlib import Path
@@ -91,6 +91,12 @@ class Some:
     values: Sequence[int] | None = None
     once_each: bool = False  # Only the column's distinct values.
 
+    @property
+    def bounds(self) -> tuple[date, date]:
+        """The first day fetched, and the first that is not. Each has a day's room for the server's time zone."""
+        assert self.days
+        return self.days[0] - timedelta(1), self.days[1] + timedelta(2)
+
 
 class RemoteTable(File):
     """A table on a server. It can change at any time, so no copy of it outlives a run."""
@@ -103,9 +109,14 @@ class RemoteTable(File):
         """Whether the server can compare this column with a day."""
         raise NotImplementedError
 
-    def days_beyond(self, some: Some) -> Counter[date]:
-        """How many rows each day has, of those that `fetch` leaves behind."""
+    def days(self, column: str) -> Counter[date]:
+        """How many rows each real day has."""
         raise NotImplementedError
+
+    def days_beyond(self, some: Some) -> Counter[date]:
+        """The same, of the rows that `fetch` leaves behind."""
+        first, end = some.bounds
+        return Counter({day: rows for day, rows in self.days(some.column).items() if not first <= day < end})
 
 
 def write_batches(batches: Iterable["pa.Table"], target: Path) -> None:

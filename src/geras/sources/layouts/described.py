@@ -77,11 +77,11 @@ class _Entry:
             self._check_columns(file, [*file.headers, *(column for other in joined for column in other.headers)])
         is_named = self._names_any([field for field in FIELDS[self.kind] if assembly.is_taken(field, files)])
         # Rows that `where` leaves out must not name a person or a day, so they cannot be left on a server unseen.
-        is_whole = self.kind == "events" and "where" not in self.section.content
         dated = {f: column_key(str(columns.content.get(f, f))) for f in ("date", "person_id")}
-        is_whole = is_whole and all(file.has(*dated.values()) for file in files)
+        if "where" in self.section.content or not all(file.has(*dated.values()) for file in files):
+            dated = {}
         is_own = self._own_columns(assembly)
-        for table in assembly.tables_of_events(files, lambda c: is_named(c) or is_own(c), dated if is_whole else {}):
+        for table in assembly.dated_tables(self.kind, files, lambda c: is_named(c) or is_own(c), dated):
             if joined:
                 table = _joined(table, assembly.reader.table(joined, is_named), join)
             assembly.add(self.kind, table, replace(self._mapping(table), carried=tuple(filter(is_own, table.types))))

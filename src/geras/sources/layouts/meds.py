@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from geras.records.sql import is_in, quoted
 from geras.records.systems import BY_VERSION, CARE_CODES
+from geras.records.windows import are_shifted
 from geras.sources.assembly import Assembly
 from geras.sources.cleaning import Cleaning
 from geras.sources.files.file import File
@@ -14,7 +15,6 @@ from geras.sources.layouts.standards import (
     LOCAL_CODE,
     NO_DIAGNOSIS_CODE,
     VOCABULARIES,
-    are_shifted,
     in_best_system,
 )
 from geras.sources.mapping import Mapping, Slot

@@ -88,8 +88,7 @@ def read_as(kind: str, files: Sequence[File], assembly: Assembly) -> None:
         is_ours = any(assembly.is_taken(field, files) for field in _names([column], kind))
         return bool(is_ours or may_be_codes or (keeps_all and not column.startswith("unnamed_")))
 
-    dated = {"date": "date", "person_id": "person_id"} if kind == "events" else {}
-    for table in assembly.tables_of_events(files, is_wanted, dated):
+    for table in assembly.dated_tables(kind, files, is_wanted, {"date": "date", "person_id": "person_id"}):
         columns = _names(table.types, kind)
         columns.pop("code", None)
         slots = _slots(table.types, columns.pop("version", None)) if kind == "events" else ()

@@ -1,7 +1,6 @@
 """What OMOP, FHIR and MEDS have in common."""
 
-from collections.abc import Iterable, Mapping
-from datetime import date
+from collections.abc import Iterable
 
 # By OMOP's name for the vocabulary, in lower case. MEDS uses these too.
 VOCABULARIES = {
@@ -27,9 +26,3 @@ def in_best_system(codings: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     found = dict.fromkeys(codings)
     best = min((system for system, _ in found), key=_BEST_FIRST.index, default=None)
     return [coding for coding in found if coding[0] == best]
-
-
-def are_shifted(days: Mapping[date, int]) -> bool:
-    """Most records lie in the future only where each person's dates were moved, as MIMIC's are."""
-    today = date.today()
-    return 2 * sum(rows for day, rows in days.items() if day > today) > sum(days.values())

@@ -10,11 +10,12 @@ from pathlib import Path
 from geras.errors import GerasError
 from geras.records.sql import is_in, literal, select_list
 from geras.records.systems import CARE_CODES
+from geras.records.windows import are_shifted
 from geras.sources.assembly import Assembly
 from geras.sources.files.file import File, opened
 from geras.sources.files.reader import is_json_file, suffix_of
 from geras.sources.files.table import Table
-from geras.sources.layouts.standards import NO_DIAGNOSIS_CODE, are_shifted
+from geras.sources.layouts.standards import NO_DIAGNOSIS_CODE
 from geras.sources.mapping import Mapping, Slot
 
 _MARK = re.compile(rb'"resourceType"\s*:\s*"')

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from geras.errors import GerasError
 from geras.records.sql import is_in
+from geras.records.windows import are_shifted
 from geras.sources.assembly import Assembly
 from geras.sources.files.file import File
 from geras.sources.layouts.omop.events import read_events
 from geras.sources.layouts.omop.people import read_people
-from geras.sources.layouts.omop.tables import DOMAINS, Cdm, is_expected, is_unused_table, recognises, whole
-from geras.sources.layouts.standards import are_shifted
+from geras.sources.layouts.omop.tables import CONDITIONS, DOMAINS, Cdm, is_expected, is_unused_table, recognises, whole
 from geras.sources.mapping import Mapping
 
 __all__ = ["is_expected", "read", "recognises"]
@@ -22,7 +22,7 @@ def read(files: Sequence[File], assembly: Assembly) -> list[File]:
     cdm, records = Cdm(files, assembly), assembly.records
     records.layout = "OMOP"
     if assembly.wants("events"):
-        for name in ("person", "condition_occurrence"):
+        for name in ("person", CONDITIONS):
             if not cdm.files[name]:
                 raise GerasError(
                     f"These OMOP data have no table {name}. Give the folder or schema with all the tables."
@@ -39,8 +39,8 @@ def read(files: Sequence[File], assembly: Assembly) -> list[File]:
     if assembly.wants("notes"):
         ours = {"note_id": "note_id", "person_id": "person_id", "date": "note_date", "type": "note_title"}
         ours["text"] = "note_text"
-        for notes in cdm.tables("note", "notes", ours):
-            if notes.engine.any(notes.relation):
+        for notes in assembly.dated_tables("notes", cdm.files["note"], cdm.wanted(ours), ours):
+            if notes.engine.any(assembly.list_as("notes", notes).relation):
                 assembly.add("notes", notes, Mapping(cdm.present(notes, ours)))
     # `check` lists the CDM's other tables as not read. A score need not warn of them.
     others = [] if assembly.wants_everything else list(filter(is_unused_table, files))

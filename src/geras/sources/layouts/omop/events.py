@@ -7,20 +7,21 @@ from datetime import date
 from geras.errors import GerasError
 from geras.records.sql import first_that_holds, is_in, literal, quoted, select_list
 from geras.records.systems import CARE_CODES, CLAIM_CODES, US_CHANGE_OVER
+from geras.records.windows import are_shifted
 from geras.sources.cleaning import Cleaning
 from geras.sources.files.table import Table
 from geras.sources.layouts.omop.codes import Code, Written, codes_of, name_of
-from geras.sources.layouts.omop.tables import DOMAINS, Cdm, filled, whole
-from geras.sources.layouts.standards import LOCAL_CODE, NO_DIAGNOSIS_CODE, are_shifted
+from geras.sources.layouts.omop.tables import CONDITIONS, DOMAINS, Cdm, filled, whole
+from geras.sources.layouts.standards import LOCAL_CODE, NO_DIAGNOSIS_CODE
 from geras.sources.mapping import Mapping, Slot
 
-_INPATIENT = (9201, 262, 8717, 32037, 32760)
+_INPATIENT = (9201, 262, 8717, 8971, 32037, 32760)
 _SHORT_STAYS = (9203, 8870, 581385, 8883)  # Emergency, observation and day surgery.
 _SETTINGS = {
     "inpatient": _INPATIENT,
-    "outpatient": (*_SHORT_STAYS, 9202, 581477, 8940, 8756, 5084, 38004207, 5083, 32036, 32693, 581479),
+    "outpatient": (*_SHORT_STAYS, 9202, 581477, 8940, 8756, 5084, 38004207, 5083, 722455, 32036, 32693, 581479),
     "nursing": (42898160, 8863, 8676, 8827),
-    "home": (581476,),
+    "home": (581476, 38004519),
     "hospice": (8546, 38004311),
 }
 _LONGEST_STAY_DAYS = 366  # A longer one has a placeholder for its end.
@@ -46,8 +47,8 @@ def read_events(cdm: Cdm) -> None:
     assembly = cdm.assembly
     visits, providers = _visits(cdm), _providers(cdm)
     since = None
-    if assembly.days:
-        since = cdm.engine.value(f"SELECT min(v_start) FROM {visits} WHERE v_left >= {literal(assembly.days[0])}")
+    if needed := assembly.fetching.days("events", cdm.files[CONDITIONS], DOMAINS[CONDITIONS][1]):
+        since = cdm.engine.value(f"SELECT min(v_start) FROM {visits} WHERE v_left >= {literal(needed[0])}")
     days: Counter[date] = Counter()
     domains = [_domain(cdm, name, table, days) for name in DOMAINS for table in _tables(cdm, name, since)]
     conditions = [code for domain in domains if domain.stem == "condition" for code in domain.codes.values()]
@@ -118,7 +119,9 @@ def _tables(cdm: Cdm, name: str, since: date | None) -> list[Table]:
     ]
     others += ["unit_concept_id", "unit_source_value"] * assembly.is_read("unit")
     is_wanted = cdm.wanted(ours, *others)
-    found = assembly.tables_of_events(cdm.files[name], is_wanted, {"date": day}, since, stem in _MARK_THE_LAST_DAY)
+    found = assembly.dated_tables(
+        "events", cdm.files[name], is_wanted, {"date": day}, since, stem in _MARK_THE_LAST_DAY
+    )
     return [assembly.list_as("events", table) for table in found]
 
 

@@ -13,9 +13,10 @@ from geras.sources.files.table import Table
 from geras.sources.mapping import Mapping as Columns
 from geras.sources.values import Days, read_days
 
+CONDITIONS = "condition_occurrence"
 # The tables of codes, each with the stem of its columns' names and its date.
 DOMAINS = {
-    "condition_occurrence": ("condition", "condition_start_date"),
+    CONDITIONS: ("condition", "condition_start_date"),
     "procedure_occurrence": ("procedure", "procedure_date"),
     "observation": ("observation", "observation_date"),
     "device_exposure": ("device", "device_exposure_start_date"),
@@ -53,7 +54,7 @@ def is_expected(column: str) -> bool:
 def recognises(files: Sequence[File]) -> bool:
     """Other data have a `note_text` too, so notes alone need a column that only OMOP has."""
     return any(
-        _fits(file, "person") or _fits(file, "condition_occurrence") or file.has("note_text", "note_type_concept_id")
+        _fits(file, "person") or _fits(file, CONDITIONS) or file.has("note_text", "note_type_concept_id")
         for file in files
     )
 
