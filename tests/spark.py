@@ -5,11 +5,9 @@ import sys
 import warnings
 from contextlib import contextmanager
 
-RESULT_CAP = 2 << 20
-
 
 @contextmanager
-def session(master, folder):
+def session(master, folder, result_cap="1g"):
     with warnings.catch_warnings(action="ignore"):
         import pyspark
         from pyspark.sql import SparkSession
@@ -18,7 +16,7 @@ def session(master, folder):
         os.environ.setdefault("SPARK_HOME", os.path.dirname(pyspark.__file__))  # noqa: PTH120
         quick = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
         settings = {
-            "spark.driver.maxResultSize": RESULT_CAP,
+            "spark.driver.maxResultSize": result_cap,
             "spark.driver.extraJavaOptions": quick,
             "spark.executor.extraJavaOptions": quick,
             "spark.executor.memory": "1g",

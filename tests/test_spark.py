@@ -8,12 +8,13 @@ import sys
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import geras
 
 import spark as spark_session
-from helpers import SAMPLE, absent, error_of, table, write
+from helpers import SAMPLE, absent, error_of, scores, table, write
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning", "ignore:PySpark does not"
@@ -24,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings(
 def spark(tmp_path_factory):
     if not shutil.which("java"):
         absent("Java is not installed")
-    with spark_session.session("local-cluster[2,1,1024]", tmp_path_factory.mktemp("spark")) as started:
+    with spark_session.session("local-cluster[2,1,1024]", tmp_path_factory.mktemp("spark"), result_cap="2m") as started:
         yield started
 
 
@@ -42,6 +43,49 @@ def test_a_time_falls_on_the_day_of_its_own_zone(spark, tmp_path, zone):
     events.to_parquet(tmp_path / "events.parquet")
     found = alike(spark, lambda engine: geras.score(tmp_path, "charlson", as_of="2023-12-31", engine=engine))
     assert found.charlson.notna().tolist() == [True, False]
+
+
+def test_untidy_text_means_the_same_to_both(spark):
+    written = [
+        "1",
+        " 2 ",
+        "1.0",
+        "007",
+        "-3",
+        "+4",
+        "1e3",
+        "2.4",
+        "2.6",
+        ".5",
+        "5.",
+        "98.6F",
+        "5d",
+        "0x1p3",
+        "1,5",
+        "",
+        ".",
+    ]
+    written += ["nan", "inf", "-Infinity", "9007199254740993.0", "1e400", "9" * 25, "İß", "a\tb\n", "1\n", None]
+    expressions = [f"TRY_CAST(x AS {kind})" for kind in ("BIGINT", "INTEGER", "DOUBLE")]
+    expressions += [r"regexp_full_match(x, '\d+')", r"regexp_matches(x, '\pL')", "trim(x, ' 0')", "length(x)", "md5(x)"]
+
+    def answers(engine):
+        with geras.load(table("person_id | code\n1 | I10"), engine=engine) as records:
+            rows = records.engine.attach(pa.table({"x": written, "place": range(len(written))}))
+            return records.engine.pandas(
+                f"SELECT {', '.join(f'{e} AS c{n}' for n, e in enumerate(expressions))} FROM {rows} ORDER BY place"
+            )
+
+    assert alike(spark, answers).c0[2] == 1
+
+
+@pytest.mark.parametrize("first", [1, 2**63])
+def test_unsigned_identifiers_stay_as_they_are(spark, tmp_path, first):
+    events = pa.table({"person_id": pa.array([first, first + 1], pa.uint64()), "code": ["I50.9", "I10"]})
+    pq.write_table(events, path := tmp_path / "events.parquet")
+    for data in (events, path):
+        found = scores(data, engine=spark)
+        assert {int(person): score for person, score in found.items()} == {first: 1, first + 1: 0}
 
 
 def test_the_command_line_starts_a_spark_of_its_own(spark, tmp_path):

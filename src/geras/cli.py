@@ -12,7 +12,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from geras.errors import GerasError
+from geras.errors import GerasError, print_fault
 from geras.version import VERSION
 
 _DATA = "a file, a folder, a zip, a source.toml or a database URL"
@@ -45,10 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("GERAS_DEBUG"):
             raise
-        import traceback
-
-        traceback.print_tb(error.__traceback__)  # Without the message, which could quote patient data.
-        print(f"{type(error).__name__}: this is a fault in geras. Please report the lines above.", file=sys.stderr)
+        print_fault(error)
         return 70
     return 0
 

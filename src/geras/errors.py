@@ -1,5 +1,6 @@
 """The one error that users see, and the wording that messages share."""
 
+import sys
 from collections.abc import Iterable, Sequence
 
 
@@ -8,6 +9,14 @@ class GerasError(ValueError):
 
     It never quotes an identifier, a date or free text from the data, so it is safe to log.
     """
+
+
+def print_fault(error: BaseException) -> None:
+    """Where geras itself failed. The error's own message could quote patient data, and is left out."""
+    from traceback import print_tb
+
+    print_tb(error.__traceback__)
+    print(f"{type(error).__name__}: this is a fault in geras. Please report the lines above.", file=sys.stderr)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

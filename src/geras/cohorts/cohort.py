@@ -9,7 +9,7 @@ import pandas as pd
 from geras.errors import GerasError, counted
 from geras.instruments.definition import Definition, built_in, with_window
 from geras.instruments.scorer import Scorer
-from geras.records.sql import all_of, literal, negated, quoted, select_list
+from geras.records.sql import all_of, among, literal, negated, quoted, select_list
 from geras.records.systems import DIAGNOSES
 from geras.records.tables import COLUMNS, Records
 from geras.records.windows import (
@@ -26,6 +26,7 @@ from geras.records.windows import (
 from geras.sources.keyed import Keyed
 
 EVE = "(index_date - 1)"  # The last day that predictors may see.
+FOR_EVER = 100_000  # Days.
 COVARIATE = "covariate: "  # How the user's own columns begin.
 _NO_BEGINNING, _NO_END = date(1800, 1, 1), date(9000, 1, 1)
 _DAYS_TO_SHOW_A_SPAN = 12
@@ -98,6 +99,16 @@ class Cohort:
         query = f"SELECT c.*, {select_list(columns)} FROM {self.relation} c LEFT JOIN {other} o ON {on}"
         return replace(self, relation=self.records.engine.table(query))
 
+    def with_columns(self, columns: Mapping[str, str]) -> "Cohort":
+        return replace(
+            self, relation=self.records.engine.table(f"SELECT *, {select_list(columns)} FROM {self.relation}")
+        )
+
+    def with_a_record(self, days: int, or_notes: bool, reason: str) -> "Cohort":
+        """Those with an event in the days before the index date, or with any `notes`."""
+        seen = among(f'(SELECT c."row" FROM {self.before_index(self.records.relations["events"], days)})', "row")
+        return self.without(reason, f"NOT {seen}" + " AND notes = 0" * or_notes)
+
     def alive_and_seen(self, window_days: int, min_age: int | None, whole_window: bool = True) -> "Cohort":
         """Those of known age and sex, alive after the index date, whose records are complete for the days before.
 
@@ -118,6 +129,11 @@ class Cohort:
         if "coverage" in records.relations:
             cohort = cohort.without(f"not covered for {days}", negated(is_covered(window, EVE)))
         return cohort
+
+    @property
+    def is_ours(self) -> str:
+        """The condition that the `row` of another relation is one of these."""
+        return among(self.relation, "row")
 
     def first_of_each(self) -> str:
         """The condition for a person's earliest row."""
@@ -176,10 +192,10 @@ class Cohort:
                 "The Charlson index needs ICD codes, and these are SNOMED, so nothing is matched or adjusted on it."
             )
             self.records.remarks.append(remark)
-            return self.joined("(SELECT 1)", {"charlson": "0"}, on="FALSE")
+            return self.with_columns({"charlson": "0"})
         cohort = self.scored([with_window(built_in(form), days)])
         cohort = cohort.without_missing(f"score: {form}_status", excused="missing: no diagnosis in the window")
-        return cohort.joined("(SELECT 1)", {"charlson": f'coalesce(c."score: {form}", 0)'}, on="FALSE")
+        return cohort.with_columns({"charlson": f'coalesce("score: {form}", 0)'})
 
     def frame(self) -> pd.DataFrame:
         return self.records.engine.pandas(f'SELECT * FROM {self.relation} ORDER BY "row"').set_index("row")

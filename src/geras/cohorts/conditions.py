@@ -11,13 +11,12 @@ from geras.instruments.code_table import read_code_table, united
 from geras.instruments.definition import code_lists
 from geras.instruments.patterns import CodeIndex, CodeLists
 from geras.records.sql import any_of, literal
-from geras.records.systems import DIAGNOSES
+from geras.records.systems import DIAGNOSES, DRUGS
 from geras.records.tables import Records
 from geras.settings import Section, read_toml
 
 PRESETS = ("dementia", "frailty", "sarcopenia")
 _FILE = Path(__file__).with_name("presets.toml")
-_DRUGS = ("drug", "ndc", "rxnorm")
 
 
 @dataclass(frozen=True)
@@ -38,14 +37,15 @@ class Condition:
     def narrowed(self) -> "Condition":
         return replace(self, also={})
 
+    def drugs_are_absent(self, records: Records) -> bool:
+        return any(self.drugs.values()) and not CodeIndex(records.codes).matching(self.drugs)
+
     def not_predictors(self, records: Records) -> CodeLists:
         """Its own codes, and those of its drugs where a source gives each prescription a code as well as a name."""
         if not ("drug" in records.codes and records.codes.keys() & {"ndc", "rxnorm"} and self.drugs.get("drug")):
             return self.own_codes
-        named = (
-            f"SELECT DISTINCT person_id, date, 1 AS is_named FROM ({events_with(records, [self.drugs])}) WHERE system "
-            "= 'drug'"
-        )
+        given = events_with(records, [self.drugs])
+        named = f"SELECT DISTINCT person_id, date, 1 AS is_named FROM ({given}) WHERE system = 'drug'"
         twins = records.engine.rows(
             f"SELECT system, code FROM {records.relations['events']} LEFT JOIN ({named}) USING (person_id, date) "
             "WHERE system IN ('ndc', 'rxnorm') GROUP BY system, code HAVING count(is_named) = count(*)"
@@ -94,14 +94,14 @@ def _found(given: Any, name: str | None, records: Records) -> Condition:
             top.require("assessment", str),
         )
     listed, name = united(read_code_table(given, records).values()), str(name)
-    if not (cases := {system: codes for system, codes in listed.items() if system not in _DRUGS}):
+    if not (cases := {system: codes for system, codes in listed.items() if system not in DRUGS}):
         raise GerasError("The condition's table lists only drugs. Add the codes that make a case.")
     if "icd10cm" not in cases and "icd9cm" in cases and CodeIndex(records.codes).of_systems(("icd10", "icd10cm")):
         raise GerasError(
             "The condition's table has no ICD-10 code, and the data do, so the diagnosed would pass for undiagnosed.\n"
             "Add rows whose system is icd10cm."
         )
-    drugs = {system: codes for system, codes in listed.items() if system in _DRUGS}
+    drugs = {system: codes for system, codes in listed.items() if system in DRUGS}
     return Condition(
         name,
         f"Did this person have {name} at the end of this chart?",

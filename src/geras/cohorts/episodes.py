@@ -10,7 +10,7 @@ from geras.instruments.definition import code_lists
 from geras.instruments.patterns import CodeIndex, CodeLists
 from geras.instruments.signals import join_codes
 from geras.records.sql import is_in, literal
-from geras.records.systems import DIAGNOSES
+from geras.records.systems import ANY_DIAGNOSES
 from geras.records.tables import Records
 from geras.records.windows import merged
 from geras.settings import Section, read_toml
@@ -49,7 +49,7 @@ def admissions(records: Records, having: CodeLists | None = None) -> str:
     """
     claims = f"""(
         SELECT person_id, least(min(date), coalesce(min(admitted), min(date))) AS start, max(date) AS "end"
-        FROM {records.relations["events"]} WHERE setting = 'inpatient' AND {is_in("system", [*DIAGNOSES, "snomed"])}
+        FROM {records.relations["events"]} WHERE setting = 'inpatient' AND {is_in("system", ANY_DIAGNOSES)}
         GROUP BY person_id, admitted, CASE WHEN admitted IS NULL THEN stay_id END,
             CASE WHEN admitted IS NULL AND stay_id IS NULL THEN date END)"""
     stays = f"SELECT person_id, start AS date FROM ({merged(claims, 0)}) s"

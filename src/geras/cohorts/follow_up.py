@@ -10,7 +10,7 @@ from geras.cohorts import episodes
 from geras.cohorts.cohort import Cohort, shown_span
 from geras.errors import GerasError
 from geras.instruments.patterns import CodeLists
-from geras.records.sql import days_from, literal
+from geras.records.sql import among, days_from, literal
 from geras.records.windows import ALLOWED_GAP_DAYS, MAX_WINDOW_DAYS
 from geras.sources.keyed import Keyed
 
@@ -43,10 +43,9 @@ class FollowUp:
         """Those whose index date leaves room for the horizon, and who were followed at all."""
         reach = self.cohort.records.reach
         assert reach
-        exits = f'"row" IN (SELECT "row" FROM {self._exits} WHERE '
         too_late = f"too near the end of the data ({reach[1]}) to be followed for {self.horizon:,} days"
-        cohort = self.cohort.without(too_late, f"{exits} NOT in_reach)")
-        return cohort.without("not followed after the index date", f"{exits} followed <= 0)")
+        cohort = self.cohort.without(too_late, among(f"{self._exits} WHERE NOT in_reach", "row"))
+        return cohort.without("not followed after the index date", among(f"{self._exits} WHERE followed <= 0", "row"))
 
     def outcome(
         self, name: str, times: int = 1, or_death: bool = False, having: CodeLists | None = None

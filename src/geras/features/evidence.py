@@ -12,10 +12,9 @@ from geras.errors import counted
 from geras.features.classes import DrugClasses, block_of, classes_of
 from geras.records import catalogue
 from geras.records.sql import is_in
-from geras.records.systems import DIAGNOSES
+from geras.records.systems import ANY_DIAGNOSES, DRUGS
 
 COLUMNS = ["row", "name", "value", "date", "evidence"]
-DRUGS = ("ndc", "rxnorm", "drug")
 
 
 def diagnosis_blocks(cohort: Cohort, days: int) -> pd.DataFrame:
@@ -24,7 +23,7 @@ def diagnosis_blocks(cohort: Cohort, days: int) -> pd.DataFrame:
     def names(system: str, code: str, _: str | None) -> list[str]:
         return list(filter(None, [f"SNOMED {code}" if system == "snomed" else block_of(system, code)]))
 
-    return grouped(cohort, days, (*DIAGNOSES, "snomed"), names)
+    return grouped(cohort, days, ANY_DIAGNOSES, names)
 
 
 def drug_classes(cohort: Cohort, days: int, table: DrugClasses) -> pd.DataFrame:

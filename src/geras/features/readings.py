@@ -15,7 +15,7 @@ from geras.cohorts.cohort import Cohort
 from geras.features.matrix import Features
 from geras.features.notes import NoteReader, WindowNotes
 from geras.records.engine import Engine
-from geras.records.sql import literal
+from geras.records.sql import among, literal
 from geras.sources.notes import Notes, finished_parts
 from geras.store.steps import fingerprint
 
@@ -39,7 +39,7 @@ class Said:
         """The query of one row for each note and name, for some of the rows."""
         return (
             f'SELECT _at, "row", date, recency, unnest(places) AS place, unnest(found) AS value FROM {self.relation} '
-            f'WHERE "row" IN (SELECT "row" FROM {cohort.relation})'
+            f"WHERE {cohort.is_ours}"
         )
 
     def latest(self, cohort: Cohort) -> pd.DataFrame:
@@ -68,9 +68,13 @@ class Readings:
     def _known(self) -> str:
         return f"({' UNION ALL '.join(f'SELECT {_COLUMNS} FROM {part}' for part in self._parts)})"
 
+    @property
+    def _is_known(self) -> str:
+        return among(self._known, "content")
+
     def take_up(self, earlier: Path) -> None:
         """Adds what `save` wrote. If that file is damaged or another reader's, the notes are read again."""
-        wanted = f"reader = {literal(self._key)} AND content NOT IN (SELECT content FROM {self._known})"
+        wanted = f"reader = {literal(self._key)} AND NOT {self._is_known}"
         with suppress(*_DAMAGE), self._engine.step("Taking up the notes already read"), ZipFile(earlier) as packed:
             unpacked = packed.extract(_MEMBER, self._engine.scratch / self._engine.new_name("readings"))
             saved = self._engine.parquet([Path(unpacked)])
@@ -79,8 +83,7 @@ class Readings:
     def of(self, notes: WindowNotes) -> Said:
         engine = self._engine
         unread = engine.table(
-            f"SELECT min(_at) AS _at, content FROM {notes.listed} WHERE content NOT IN (SELECT content FROM "
-            f"{self._known}) GROUP BY content"
+            f"SELECT min(_at) AS _at, content FROM {notes.listed} WHERE NOT {self._is_known} GROUP BY content"
         )
         if count := engine.count(unread):
             texts = f"SELECT text, _at, content FROM {notes.records.relations['notes']} JOIN {unread} USING (_at)"
@@ -96,7 +99,7 @@ class Readings:
 
     def save(self, notes: WindowNotes, path: Path) -> None:
         """Those of these notes. The file holds no text and no identifier. It is a zip, for the sake of its checksum."""
-        wanted = f"SELECT * FROM {self._known} WHERE content IN (SELECT content FROM {notes.listed})"
+        wanted = f"SELECT * FROM {self._known} WHERE {among(notes.listed, 'content')}"
         self._engine.write(wanted, rows := self._engine.scratch / _MEMBER)
         with ZipFile(path, "w") as packed:
             packed.write(rows, _MEMBER)

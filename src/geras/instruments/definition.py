@@ -13,7 +13,7 @@ from typing import Any
 from geras.errors import GerasError, not_one_of
 from geras.instruments.patterns import CodeIndex, CodeLists, for_both_forms, is_pattern, split_patterns
 from geras.records import catalogue
-from geras.records.systems import CLAIM_CODES, DIAGNOSES
+from geras.records.systems import ANY_DIAGNOSES, CLAIM_CODES
 from geras.records.tables import SETTINGS
 from geras.records.windows import MAX_WINDOW_DAYS, Window
 from geras.settings import Section, read_toml
@@ -92,7 +92,7 @@ class Definition:
     def diagnosis_systems(self) -> set[str]:
         """The kinds of diagnosis that it can read."""
         listed = {system for condition in self.conditions for system in condition.codes}
-        return listed & {*DIAGNOSES, "snomed"}
+        return listed & set(ANY_DIAGNOSES)
 
     @property
     def fields(self) -> set[str]:

@@ -10,7 +10,7 @@ from geras.instruments.confirmation import confirmed_codes
 from geras.instruments.definition import Confirmation
 from geras.instruments.patterns import CodeIndex, CodeLists, Codes
 from geras.instruments.signals import Scope, Signals
-from geras.records.sql import select_list
+from geras.records.sql import among, select_list
 from geras.records.tables import SETTINGS, UNREADABLE, Records
 from geras.records.windows import IndexDates, Window, ages, is_current_cover, span_of, unbroken_cover
 
@@ -111,7 +111,7 @@ class Facts:
         parts = [f"SELECT person_id, {', '.join(nobody)} FROM {people}"] if people else []
         if others := [relation for relation in (records.relations.get("coverage"), records.set_aside) if relation]:
             named = " UNION ALL ".join(f"SELECT person_id FROM {relation}" for relation in others)
-            unlisted = f" WHERE person_id NOT IN (SELECT person_id FROM {people})" if people else ""
+            unlisted = f" WHERE NOT {among(people)}" if people else ""
             parts.append(f"SELECT person_id, {blanks} FROM ({named}){unlisted} GROUP BY person_id")
         empty = f"SELECT CAST(NULL AS {records.id_type}) AS person_id, {blanks} WHERE FALSE"
         return f"({' UNION ALL '.join(parts) or empty})"

@@ -9,7 +9,7 @@ from geras.instruments.definition import Definition
 from geras.instruments.facts import Facts
 from geras.instruments.formula import Formula, band_of
 from geras.instruments.status import Status
-from geras.records.sql import first_that_holds, literal, quoted, select_list
+from geras.records.sql import among, first_that_holds, literal, quoted, select_list
 from geras.records.tables import Records
 from geras.records.windows import IndexDates
 
@@ -76,7 +76,7 @@ def narrowed(records: Records, index_dates: IndexDates, rows: str) -> tuple[Reco
     engine = records.engine
     chosen = engine.table(rows)
     relations = {
-        kind: engine.table(f"SELECT * FROM {relation} WHERE person_id IN (SELECT person_id FROM {chosen})")
+        kind: engine.table(f"SELECT * FROM {relation} WHERE {among(chosen)}")
         for kind, relation in records.relations.items()
         if kind != "notes"
     }

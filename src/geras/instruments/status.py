@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from geras.instruments.formula import Formula
 from geras.instruments.patterns import CodeLists
 from geras.records.sql import all_of, any_of, first_that_holds, negated
-from geras.records.systems import DIAGNOSES, TITLES
+from geras.records.systems import ANY_DIAGNOSES, TITLES
 from geras.records.tables import SETTINGS
 from geras.records.windows import is_covered
 
@@ -24,7 +24,7 @@ class Status:
         self._formula, self._definition, self._facts = formula, formula.definition, formula.facts
         self._records, self._events = formula.facts.records, formula.facts.events
         self._readable = self._definition.diagnosis_systems
-        held = [system for system in (*DIAGNOSES, "snomed") if system in self._records.codes]
+        held = [system for system in ANY_DIAGNOSES if system in self._records.codes]
         self._held, self._foreign = held, [s for s in held if self._readable and s not in self._readable]
         self._missing = _possible(self._why_missing(), until_certain=True)
         self._adapted = [] if self.is_always_missing else _possible(self._why_adapted())
@@ -69,7 +69,7 @@ class Status:
         if definition.terms and "people" not in records.relations:
             yield ("TRUE", "no table of people, for " + ", ".join(_TERM_FACTS[term] for term in definition.terms))
 
-        diagnoses = dict.fromkeys((*DIAGNOSES, "snomed"), ("*",))
+        diagnoses = dict.fromkeys(ANY_DIAGNOSES, ("*",))
         if dates.scores_the_dead:
             yield "index_date IS NULL", "no diagnosis"
         seen_by = self._held if self._readable else records.codes

@@ -32,6 +32,11 @@ def is_in(expression: str, values: Iterable[Value]) -> str:
     return f"{expression} IN ({choices})" if choices else "FALSE"
 
 
+def among(relation: str, key: str = "person_id") -> str:
+    """Whether a row's person, or other key, is in a relation. That may have a WHERE."""
+    return f"{quoted(key)} IN (SELECT {quoted(key)} FROM {relation})"
+
+
 def any_of(conditions: Iterable[str]) -> str:
     """The conditions joined by OR. A caller can compare the result with "FALSE" to skip work."""
     possible = [condition for condition in conditions if condition != "FALSE"]

@@ -10,6 +10,8 @@ from datetime import date
 
 DIAGNOSES = ("icd9cm", "icd10cm", "icd10")
 PROCEDURES = ("icd9proc", "icd10pcs", "hcpcs")
+ANY_DIAGNOSES = (*DIAGNOSES, "snomed")
+DRUGS = ("ndc", "rxnorm", "drug")
 CLAIM_CODES = DIAGNOSES + PROCEDURES
 CARE_CODES = (*CLAIM_CODES, "snomed")  # Those that record a diagnosis or a procedure.
 TITLES = {

@@ -1,12 +1,13 @@
 """Tables whose cells wait on the ledger, and figures that are drawn from those tables alone."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from geras.release.ledger import Guarded, Ledger
+from geras.report.exportable import Rows
 from geras.report.findings import Figure, Table
 
 HIDDEN = "hidden"
@@ -15,14 +16,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Draft:
-    name: str
-    title: str
-    rows: Sequence[Mapping[str, Any]]
-    shown: Mapping[str, str]
-    note: str = ""
-    group: str = ""
-    folded: bool = False
+class Draft(Rows):
     figures: Callable[[pd.DataFrame], Sequence[Figure]] = lambda frame: ()
 
     def parts(self, ledger: Ledger) -> list[str | Table | Figure]:

@@ -38,9 +38,8 @@ def flow(piece: Flow, ledger: Ledger) -> Iterator[Draft]:
     def drawn(frame: pd.DataFrame) -> list[Figure]:
         first, *middle, last = (f"{s}: {HIDDEN if pd.isna(n) else f'{n:,.0f}'}" for s, n in frame.to_numpy())
         middle = [capital(words.removeprefix("Left out: ")) for words in middle]
-        height = 1.7 + 0.24 * sum(1 + len(words) // 78 for words in middle)
         draw = partial(figures.flow, start=first, reasons=middle, end=last)
-        return [Figure(piece.name, f"Flow of {piece.whose}", draw, inches=(7.2, height))] * bool(middle)
+        return [Figure(piece.name, f"Flow of {piece.whose}", draw, inches=figures.flow_inches(middle))] * bool(middle)
 
     note = "Each is counted under the first reason that applies. Small steps are merged."
     shown = {"Step": "step", "Number": "number:count"}

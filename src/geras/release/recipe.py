@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
 from geras import progress
 from geras.release import estimates, people, predictions, risks
 from geras.release.checklists import checklists
@@ -15,7 +13,7 @@ from geras.release.drafts import HIDDEN, Draft
 from geras.release.ledger import Ledger
 from geras.report import exportable as kinds
 from geras.report.exportable import Exportable
-from geras.report.findings import Report, Section, Table, interval, styled
+from geras.report.findings import Report, Section, Table, headline
 
 _DAY = re.compile(r"\b(on )?(\d{4})-(0[1-9]|1[0-2])-\d\d\b")
 _DRAFTERS: Mapping[type, Callable[[Any, Ledger], Iterator[Draft]]] = {
@@ -42,11 +40,10 @@ def released(offered: Exportable, floor: int) -> tuple[Report, dict[str, str]]:
     sections = [Section(title, [p for d in some for p in d.parts(ledger)]) for title, some in drafts.items() if some]
     tables = {part.name: part for section in sections for part in section.parts if isinstance(part, Table)}
     headlines = [
-        (styled(row[column], "2"), interval(row, column, "2"), meaning)
+        shown
         for piece in pieces
         if isinstance(piece, kinds.Estimates) and piece.headline and piece.name in tables
-        for row, (column, meaning) in [(tables[piece.name].frame.iloc[0], piece.headline)]
-        if row[column] != HIDDEN and pd.notna(row[column])
+        for shown in headline(tables[piece.name].frame.iloc[0], piece.headline[0], "2", piece.headline[1])
     ]
     models = [piece for piece in pieces if isinstance(piece, kinds.Definition)]
     cautions = [f"{m.name} is withheld: it names a code that few people have." for m in models if m.holders < floor]

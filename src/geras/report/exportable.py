@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -84,8 +84,8 @@ class Risks:
 
 
 @dataclass(frozen=True)
-class Estimates:
-    """Only the columns that are `shown` leave. Without `people`, its numbers are not about any."""
+class Rows:
+    """What will be a `Table`, of only the columns that are `shown`."""
 
     name: str
     title: str
@@ -94,6 +94,12 @@ class Estimates:
     note: str = ""
     group: str = ""
     folded: bool = False
+
+
+@dataclass(frozen=True)
+class Estimates(Rows):
+    """Without `people`, its numbers are not about any."""
+
     counts: Sequence[str] = ()  # The columns from which the numbers of people behind a row could be worked out.
     headline: Sequence[str] = ()  # A column of the first row, and what it is.
     people: pd.DataFrame = field(default_factory=_no_one)
@@ -110,9 +116,7 @@ class Definition:
 
 
 Piece = Flow | Traits | Spread | Predictions | Risks | Estimates | Definition
-_PIECES: dict[str, Any] = {
-    kind.__name__: kind for kind in (Flow, Traits, Spread, Predictions, Risks, Estimates, Definition)
-}
+_PIECES = {kind.__name__: kind for kind in get_args(Piece)}
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ import pandas as pd
 INK, SOFT, LINE, WASH = "#1d2a30", "#56666d", "#c9d3d5", "#f4f6f5"
 COLOURS = ("#1f5f6b", "#c4612b", "#8fb0b6", "#e0a03c", "#6d4c7d", "#7d2a26", "#5d8a4e", "#56666d")
 _MARKERS, _DASHES = "osD^vP*X", ("-", "--", "-.", ":")
+_FLOW_WIDTH = 78  # Characters.
 STYLE = {
     "font.size": 9,
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
@@ -47,9 +48,13 @@ def _bars(table: pd.DataFrame, column: str) -> Any:
     return np.maximum([table[column] - table[f"{column}_low"], table[f"{column}_high"] - table[column]], 0)
 
 
+def flow_inches(reasons: Sequence[str]) -> tuple[float, float]:
+    return 7.2, 1.7 + 0.24 * sum(1 + len(reason) // _FLOW_WIDTH for reason in reasons)
+
+
 def flow(figure: Any, start: str, reasons: Sequence[str], end: str) -> None:
     axes = figure.subplots()
-    lines = [textwrap.fill(reason, 78, subsequent_indent="      ") for reason in reasons]
+    lines = [textwrap.fill(reason, _FLOW_WIDTH, subsequent_indent="      ") for reason in reasons]
     middle = "\n".join(lines) or "No one was left out"
 
     def box(x: float, y: float, words: str, anchor: str, **look: Any) -> Any:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from geras.report.exportable import Exportable
 
 Row = Mapping[Any, Any]
+Headline = tuple[str, str, str]  # A figure, its interval, and what it is.
 NOTHING = "\u2013"
 
 
@@ -59,7 +60,7 @@ class Section:
 class Report:
     title: str
     finding: Sequence[str]  # In plain words, the main one first.
-    headlines: Sequence[tuple[str, str, str]]  # A figure, its interval, and what it is.
+    headlines: Sequence[Headline]
     cautions: Sequence[str]
     sections: Sequence[Section]
     methods: Sequence[str]
@@ -93,6 +94,16 @@ def cell(row: Row, column: str, style: str = "") -> str:
 
 def interval(row: Row, column: str, style: str) -> str:
     return " to ".join(styled(row[f"{column}_{end}"], style) for end in ("low", "high"))
+
+
+def headline(row: Row, column: str, style: str, meaning: str) -> list[Headline]:
+    """One for an estimate, or none where there is no number."""
+    value = row[column]
+    return (
+        []
+        if isinstance(value, str) or pd.isna(value)
+        else [(styled(value, style), interval(row, column, style), meaning)]
+    )
 
 
 def styled(value: float, style: str) -> str:

@@ -2,13 +2,11 @@
 
 import re
 import secrets
-import sys
-import traceback
 
 from flask import Flask, Response, request
 from werkzeug.exceptions import HTTPException
 
-from geras.errors import GerasError
+from geras.errors import GerasError, print_fault
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
@@ -56,8 +54,7 @@ def guard(app: Flask, secret: str, ticket: str) -> None:
             return _said(f"{error.name}.", error.code or 500)
         if isinstance(error, GerasError):
             return _said(str(error), 409)
-        traceback.print_tb(error.__traceback__)  # Without the message, which could quote patient data.
-        print(f"{type(error).__name__}: this is a fault in geras. Please report the lines above.", file=sys.stderr)
+        print_fault(error)
         return _said("This is a fault in geras. The terminal shows where.", 500)
 
 

@@ -8,9 +8,8 @@ import pandas as pd
 
 from geras.cohorts.cohort import shown_span, with_reach
 from geras.errors import GerasError
-from geras.features.evidence import DRUGS
 from geras.records.sql import days_from, first_that_holds, is_in, literal
-from geras.records.systems import CARE_CODES
+from geras.records.systems import CARE_CODES, DRUGS
 from geras.records.tables import Records
 from geras.records.windows import ALLOWED_GAP_DAYS, last_day
 from geras.report.findings import Table, capital

@@ -7,13 +7,13 @@ from datetime import date
 import pandas as pd
 
 from geras.cohorts import episodes
-from geras.cohorts.cohort import EVE, Cohort
+from geras.cohorts.cohort import EVE, FOR_EVER, Cohort
 from geras.cohorts.conditions import Condition
 from geras.cohorts.tables import with_covariates
 from geras.errors import GerasError
 from geras.features.notes import WindowNotes, with_notes
-from geras.records.sql import days_from, is_in, literal
-from geras.records.systems import DIAGNOSES, TITLES
+from geras.records.sql import among, days_from, is_in, literal
+from geras.records.systems import ANY_DIAGNOSES, TITLES
 from geras.records.tables import Records
 from geras.records.windows import ALLOWED_GAP_DAYS
 from geras.report.findings import in_a_list
@@ -22,7 +22,6 @@ from geras.studies.shared.frozen import Frozen
 
 LEFT_OUT, TOO_LITTLE = "left out", "too little data"
 CARE_DAYS = 90  # A hospice or a nursing home bills at least this often.
-_FOR_EVER = 100_000
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def eligible(
     if "coverage" in records.relations:
         cohort = cohort.without("not enrolled", f"cover_end IS NULL OR cover_end < {EVE} - {lag}")
     cohort = cohort.without("in hospice", _has(cohort, episodes.in_care(records, "hospice"), CARE_DAYS))
-    known = _has(cohort, episodes.events_with(records, [condition.own_codes]), _FOR_EVER)
+    known = _has(cohort, episodes.events_with(records, [condition.own_codes]), FOR_EVER)
     cohort = cohort.without(f"already diagnosed with {condition.name}, or treated for it", known)
     for reason, rule in own.items():
         cohort = cohort.without(reason, rule)
@@ -64,20 +63,20 @@ def eligible(
     cohort, notes = with_notes(cohort, profile.feature_days) if frozen.reader else (cohort, None)
     cohort = frozen.with_enough(cohort)
     if notes:
-        listed = f'SELECT * FROM {notes.listed} WHERE "row" IN (SELECT "row" FROM {cohort.relation})'
+        listed = f"SELECT * FROM {notes.listed} WHERE {cohort.is_ours}"
         notes = replace(notes, listed=records.engine.view(listed))
     return Eligible(cohort, notes, left_out)
 
 
 def _has(cohort: Cohort, events: str, days: int) -> str:
     rows = cohort.records.engine.table(f'SELECT DISTINCT c."row" FROM {cohort.before_index(f"({events})", days)}')
-    return f'"row" IN (SELECT "row" FROM {rows})'
+    return among(rows, "row")
 
 
 def _readable(cohort: Cohort, frozen: Frozen) -> Cohort:
     """Diagnoses in a system that the model has never seen would pass for good health."""
     records, profile = cohort.records, frozen.profile
-    foreign = sorted(records.codes.keys() & {*DIAGNOSES, "snomed"} - set(profile.systems))
+    foreign = sorted(records.codes.keys() & set(ANY_DIAGNOSES) - set(profile.systems))
     if not (profile.systems and foreign):
         return cohort
     theirs, ours = (in_a_list([TITLES[system] for system in some]) for some in (foreign, profile.systems))

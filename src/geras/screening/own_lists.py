@@ -11,6 +11,7 @@ import pyarrow as pa
 from geras.cohorts.cohort import everyone
 from geras.cohorts.conditions import Condition
 from geras.errors import GerasError, counted
+from geras.records.sql import among
 from geras.records.tables import Records
 from geras.screening.choices import Choices
 from geras.screening.selection import BELOW, SAMPLED, SELECTED
@@ -106,13 +107,13 @@ class OwnLists:
         rules = {}
         if self.choices.only is not None:
             table = self._read(self.choices.only, "screen-only", {})
-            rules[f"not in {table.name}"] = f"NOT {_among(table.relation)}"
+            rules[f"not in {table.name}"] = f"NOT {among(table.relation)}"
         for table in (self._read(given, "leave-out", {}) for given in self.choices.leave_out):
             reason = f"listed in {table.name}"
-            rules[reason] = " OR ".join(filter(None, [rules.get(reason), _among(table.relation)]))
+            rules[reason] = " OR ".join(filter(None, [rules.get(reason), among(table.relation)]))
         if len(self.assessed):
             people = self.records.engine.attach(pa.table({"person_id": pa.array(self.assessed.index.tolist())}))
-            rules["has a result from the last year"] = _among(people)
+            rules["has a result from the last year"] = among(people)
         return rules
 
     @cached_property
@@ -124,7 +125,7 @@ class OwnLists:
         records, engine = self.records, self.records.engine
         table = keyed.read_keyed(given, role, records, columns, date_format=self.choices.date_format, may_be_empty=True)
         listed = engine.table(f"SELECT DISTINCT person_id FROM {table.relation}")
-        if strangers := engine.count(f"{listed} WHERE NOT {_among(self._known)}"):
+        if strangers := engine.count(f"{listed} WHERE NOT {among(self._known)}"):
             if respelt(engine, listed, self._known) or 10 <= strangers == engine.count(listed):
                 raise GerasError(
                     f"{table.name} writes identifiers differently from the data.\nWrite them the same way in both: "
@@ -135,7 +136,3 @@ class OwnLists:
 
     def _rows(self, table: Keyed, condition: str = "TRUE") -> pd.DataFrame:
         return self.records.engine.pandas(f"SELECT * FROM {table.relation} WHERE {condition}")
-
-
-def _among(people: str) -> str:
-    return f"person_id IN (SELECT person_id FROM {people})"

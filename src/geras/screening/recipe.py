@@ -15,7 +15,7 @@ from geras.cohorts.tables import labelled_cohort
 from geras.errors import GerasError
 from geras.features.readings import Readings
 from geras.instruments.definition import find_definitions
-from geras.records.sql import literal
+from geras.records.sql import among, literal
 from geras.records.tables import Records
 from geras.records.windows import ALLOWED_GAP_DAYS
 from geras.screening import accuracy, as_of, selection
@@ -62,7 +62,7 @@ class Screening:
         reasons = pd.DataFrame(columns=["row", "date", "what", "evidence"])
         if len(numbers := rows.index[rows.status != BELOW]):
             chosen = records.engine.attach(pa.table({"row": numbers.to_numpy(int)}))
-            listed = cohort.only(f'"row" IN (SELECT "row" FROM {chosen})')
+            listed = cohort.only(among(chosen, "row"))
             reasons = scoring.reasons(listed)
             rows = rows.join(listed.scored(find_definitions(INSTRUMENTS)).frame().drop(columns=rows, errors="ignore"))
         if lists.previous is not None:
@@ -127,7 +127,7 @@ class Screening:
         )
         same = "CAST(person_id AS VARCHAR) = person AND index_date = day"
         seen = engine.table(f"SELECT DISTINCT person_id FROM {labelled.relation} JOIN {keys} ON {same}")
-        return labelled.without("the study trained on their label", f"person_id IN (SELECT person_id FROM {seen})")
+        return labelled.without("the study trained on their label", among(seen))
 
 
 def _on(day: date, records: Records, seed: int) -> Cohort:

@@ -9,7 +9,6 @@ import pandas as pd
 
 from geras.errors import counted
 from geras.instruments.definition import built_in
-from geras.instruments.patterns import CodeIndex
 from geras.report.findings import Section, Table, capital
 from geras.report.pages import render_page
 from geras.report.text import reading_cautions
@@ -79,11 +78,11 @@ class WriteUp:
 
     @cached_property
     def cautions(self) -> list[str]:
-        listing, records, drugs = self.listing, self.listing.records, self.listing.condition.drugs
+        listing, records = self.listing, self.listing.records
         found = [*self._completeness[1], *listing.drift.cautions(), *listing.profile.cautions]
         if listing.profile.is_guess and listing.choices.condition is None:
             found.append(f"The study's labels are taken to mean {listing.condition.name}. If not, give --condition.")
-        if any(drugs.values()) and not CodeIndex(records.codes).matching(drugs):
+        if listing.condition.drugs_are_absent(records):
             found.append(
                 "None of the condition's drugs is in the data, so someone treated without a code may be listed."
             )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from geras.errors import GerasError
 from geras.records.engine import Engine
-from geras.records.sql import quoted, select_list
+from geras.records.sql import among, quoted, select_list
 from geras.records.tables import Records
 
 _LOOSELY = r"regexp_replace(lower(CAST(person_id AS VARCHAR)), '^0+|\.0$', '', 'g')"
@@ -62,7 +62,7 @@ def check_that_ids_meet(records: Records, names: Mapping[str, str]) -> None:
                 "Write them the same way in both: look for leading zeros, letter case and a final .0."
             )
         is_apart = strangers == engine.count(with_events) >= 10
-        if is_apart and not engine.any(f"{events} WHERE person_id IN (SELECT person_id FROM {other})"):
+        if is_apart and not engine.any(f"{events} WHERE {among(other)}"):
             raise GerasError(
                 f"No person in {names['events']} is in {names[kind]}.\nCheck that both use the same identifier."
             )
@@ -76,7 +76,7 @@ def respelt(engine: Engine, first: str, second: str) -> bool:
 
 
 def _only_in(first: str, second: str) -> str:
-    return f"(SELECT * FROM {first} WHERE person_id NOT IN (SELECT person_id FROM {second}))"
+    return f"(SELECT * FROM {first} WHERE NOT {among(second)})"
 
 
 def refuse_repeated_notes(records: Records, notes: str) -> None:

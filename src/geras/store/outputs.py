@@ -128,9 +128,14 @@ def write_frame(engine: Engine, table: "pd.DataFrame", path: Path, suffix: str) 
         path.write_bytes(spreadsheet_csv(table))
         return
     rows = engine.attach(pa.Table.from_pandas(table, preserve_index=False))
-    plain = {"TIMES": "DATE", "BOOLE": "VARCHAR", '"NULL': "VARCHAR", "DECIM": "DOUBLE"}
-    columns = {c: f"CAST({quoted(c)} AS {plain.get(kind[:5], kind)})" for c, kind in engine.types(rows).items()}
+    columns = {name: f"CAST({quoted(name)} AS {_plain(kind)})" for name, kind in engine.types(rows).items()}
     write_table(engine, engine.view(f"SELECT {select_list(columns)} FROM {rows}"), path, suffix)
+
+
+def _plain(kind: str) -> str:
+    """The nearest type that every format has."""
+    nearest = {"TIMESTAMP": "DATE", "BOOLEAN": "VARCHAR", '"NULL"': "VARCHAR", "DECIMAL": "DOUBLE"}
+    return next((plain for family, plain in nearest.items() if kind.startswith(family)), kind)
 
 
 def spreadsheet_csv(table: "pd.DataFrame") -> bytes:
@@ -153,10 +158,11 @@ def write_once(path: Path, sheet: "pd.DataFrame") -> Path:
 
 def _with_exact_ids(engine: Engine, relation: str, largest: int) -> str:
     """The table, with identifiers and record numbers as text if the format's numbers would round them."""
-    columns = {name: quoted(name) for name in engine.types(relation)}
-    for name in (name for name, kind in engine.types(relation).items() if kind.endswith(("BIGINT", "HUGEINT"))):
-        if engine.any(f"{relation} WHERE {columns[name]} NOT BETWEEN -{largest} AND {largest}"):
-            columns[name] = f"CAST({columns[name]} AS VARCHAR)"
+    columns = {}
+    for name, kind in engine.types(relation).items():
+        is_long = kind.endswith(("BIGINT", "HUGEINT"))
+        rounds = is_long and engine.any(f"{relation} WHERE {quoted(name)} NOT BETWEEN -{largest} AND {largest}")
+        columns[name] = f"CAST({quoted(name)} AS VARCHAR)" if rounds else quoted(name)
     return f"SELECT {select_list(columns)} FROM {relation}"
 
 

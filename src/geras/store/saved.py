@@ -25,16 +25,15 @@ class DamagedError(GerasError):
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    with staged(path) as partial:
-        _write_sealed(partial, arrays)
-
-
-def _write_sealed(path: Path, arrays: Mapping[str, Any]) -> None:
-    """A zip's own checks miss damage to its list of members."""
+    """With a seal, since a zip's own checks miss damage to its list of members."""
     plain = {name: np.asarray(values) for name, values in arrays.items()}
-    sealed: dict[str, Any] = plain | {_SEAL: _checksum({}, plain)}
+    with staged(path) as partial:
+        _write(partial, plain | {_SEAL: _checksum({}, plain)})
+
+
+def _write(path: Path, arrays: Mapping[str, Any]) -> None:
     with path.open("wb") as stream:
-        np.savez(stream, allow_pickle=False, **sealed)
+        np.savez(stream, allow_pickle=False, **arrays)
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
@@ -66,7 +65,7 @@ def save_model(
     content["checksum"] = _checksum(content, arrays)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
-        _write_sealed(stack.enter_context(staged(folder / ARRAYS)), arrays)
+        _write(stack.enter_context(staged(folder / ARRAYS)), arrays)
         # The last takes its place first: if a table is open in another program, the earlier model is left whole.
         for name, text in {FACTS: json.dumps(content, indent=2) + "\n", **beside}.items():
             stack.enter_context(staged(folder / name)).write_text(text, encoding="utf-8", newline="\n")

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from geras.errors import GerasError, abridged
 from geras.settings import STUDY_MARK
@@ -76,9 +77,13 @@ class StudyFolder:
 
 def study_in(folder: Path) -> str:
     """The kind of study whose run has finished in a folder."""
+    return str(_results(folder)["study"])
+
+
+def _results(folder: Path) -> dict[str, Any]:
     try:
-        content = json.loads((folder / RESULTS).read_bytes())
-        is_later, study = content["format"] > FORMAT, str(content["study"])
+        content: dict[str, Any] = json.loads((folder / RESULTS).read_bytes())
+        is_later, _ = content["format"] > FORMAT, content["study"]
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         raise GerasError(
             f"{folder} is not the folder of a finished study: its {RESULTS} is missing or damaged.\n"
@@ -86,14 +91,14 @@ def study_in(folder: Path) -> str:
         ) from None
     if is_later:
         raise GerasError(f"{folder} was written by a later version of geras. Upgrade geras.")
-    return study
+    return content
 
 
 def own_scores(folder: Path) -> Path | None:
     """A finished study's table of its people, unless it was left behind when the folder was copied."""
     if not (path := folder / SCORES).is_file():
         return None
-    if file_fingerprint(path)["sha256"] != json.loads((folder / RESULTS).read_bytes()).get(SCORES_DIGEST):
+    if file_fingerprint(path)["sha256"] != _results(folder).get(SCORES_DIGEST):
         raise GerasError(
             f"{path} is damaged, or was saved by another program. Put back a copy, or run the study again."
         )

@@ -59,6 +59,18 @@ def _not(node: exp.Not) -> exp.Expression | None:
     return None
 
 
+def _try_cast(node: exp.TryCast) -> exp.Expression | None:
+    """Spark would not take "1.0" for a whole number, and would take "98.6F" for a number."""
+    if node.to.is_type(*exp.DataType.INTEGER_TYPES):
+        decimal = exp.TryCast(this=node.this.copy(), to=exp.DataType.build("decimal(38, 0)"), safe=True)
+        return _call("coalesce", node.copy(), exp.TryCast(this=decimal, to=node.to, safe=True))
+    if node.to.is_type("double"):
+        text = exp.Cast(this=node.this.copy(), to=exp.DataType.build("text"))
+        is_javas = _call("regexp_like", text, exp.Literal.string(r"(?i)[\d.][df]\s*$|x"))
+        return _call("if", is_javas, exp.null(), node.copy())
+    return None
+
+
 def _of_one(node: exp.Greatest | exp.Least) -> exp.Expression | None:
     return None if node.expressions else exp.Paren(this=node.this)
 
@@ -95,6 +107,7 @@ _RULES: dict[type, Callable[..., exp.Expression | None]] = {
     exp.RegexpFullMatch: _full_match,
     exp.RegexpReplace: _replace,
     exp.Not: _not,
+    exp.TryCast: _try_cast,
     exp.Star: _star,
     exp.Select: _select,
     exp.PercentileCont: lambda node: _call("percentile", node.this, node.expression),

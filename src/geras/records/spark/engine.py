@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
@@ -136,15 +137,8 @@ class Spark(Engine):
         return self.attach(self._local.arrow(f"SELECT * FROM {relation}"))
 
     def attach(self, table: pa.Table) -> str:
-        def plain(field: pa.Field) -> pa.Field:
-            if pa.types.is_timestamp(field.type):
-                return field.with_type(pa.timestamp("us", field.type.tz))
-            if pa.types.is_unsigned_integer(field.type):
-                return field.with_type(pa.int64())
-            return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
-
         with self._errors():
-            frame = self._spark.createDataFrame(table.cast(pa.schema(map(plain, table.schema)), safe=False))
+            frame = self._spark.createDataFrame(pa.table(list(map(_plain, table.columns)), table.column_names))
             return self._named(frame.hint("broadcast") if table.nbytes < _BROADCAST_BYTES else frame)
 
     def parquet(self, paths: Sequence[Path], first: int | None = None) -> str:
@@ -240,6 +234,19 @@ def _release(local: Engine, session: SparkSession, shared: list[str], is_ours: b
         for name in shared:
             session.catalog.dropGlobalTempView(name)
     local.close()
+
+
+def _plain(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """In the nearest type that Spark has."""
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        words = _plain(pa.chunked_array([], kind.value_type)).type
+        return values.cast(pa.dictionary(kind.index_type, words)).cast(words)
+    if pa.types.is_timestamp(kind):
+        return values.cast(pa.timestamp("us", kind.tz), safe=False)
+    if pa.types.is_unsigned_integer(kind):
+        return values.cast(pa.string() if (pc.max(values).as_py() or 0) >> 63 else pa.int64())
+    return values.cast(pa.large_string()) if pa.types.is_string_view(kind) else values
 
 
 def _nullable(schema: pa.Schema) -> pa.Schema:

@@ -10,9 +10,9 @@ from geras.instruments.definition import code_lists
 from geras.report.exportable import BASIS, HOLDERS, Definition, Estimates, Exportable, Piece, Risks
 from geras.report.findings import capital
 from geras.settings import Section
-from geras.studies.claims_frailty.index_file import INDEX_FILE, TERMS
+from geras.studies.claims_frailty.index_file import INDEX_FILE, SHRUNK, TERMS
 from geras.studies.shared import exportable as shared
-from geras.studies.shared.validity import Validity
+from geras.studies.shared.validity import RATIOS, Validity
 
 if TYPE_CHECKING:
     from geras.studies.claims_frailty.write_up import Derived
@@ -42,12 +42,11 @@ def _index(found: "Derived") -> list[Piece]:
         for name, weight in weights.items()
     ]
     shown = {"Variable": "variable", "Coefficient": "coefficient:4", "Present in": "present:percent"}
-    note = "The coefficients are shrunk and selected, so they have no intervals, and are not effects."
     people = held.assign(person_id=rows.person_id)
     lists = {candidates.label(name): code_lists(Section(candidates.conditions[name], name)) for name in names}
     text = candidates.index(intercept, weights.to_dict(), "the authors' cohort", found.systems)
     return [
-        Estimates("coefficients", "Variables of the index", lines, shown, note, counts=("present",), people=people),
+        Estimates("coefficients", "Variables of the index", lines, shown, SHRUNK, counts=("present",), people=people),
         shared.codes(lists, "The codes of each variable", {candidates.label(n): holders[n] for n in names}),
         Definition(INDEX_FILE, text, int(min(holders, default=len(rows)))),
     ]
@@ -62,15 +61,13 @@ def of_validity(validity: Validity) -> list[Piece]:
         people[column := f"{line['outcome']} {line['measure']}"] = outcome.happened.astype("boolean")
         counts = dict.fromkeys(("events", "events_in_frail"), None) if line["measure"] == "IRR" else {}
         rows.append(line | counts | {BASIS: [line["index"], column]})
-    shown = {"Outcome": "analysis", "": "measure", "People": "people:count", "Events": "events:count"}
-    shown |= {"Unadjusted": "crude:2", "Adjusted": "adjusted:2"}
     note = (
         f"Frail against not frail; adjusted for {validity.adjusted_for}. OR, HR and IRR are odds, hazard and "
         "rate ratios."
     )
     counts_away = ("people", "events", "crude")
     pieces: list[Piece] = [
-        Estimates(name, title, some, shown, note, "index", name != "validity", counts_away, people=people)
+        Estimates(name, title, some, RATIOS, note, "index", name != "validity", counts_away, people=people)
         for name, title, some in (
             ("validity", "Predictive validity", [row for row in rows if row["index"] == main]),
             ("validity_of_others", "Predictive validity of the others", [row for row in rows if row["index"] != main]),

@@ -16,6 +16,7 @@ from geras.studies.claims_frailty.settings import ClaimsFrailty
 
 INDEX_FILE = "index.toml"
 TERMS = {"age_years": "age, for each year", "male": "male sex", "white": "white race"}
+SHRUNK = "The coefficients are shrunk and selected, so they have no intervals, and are not effects."
 _HEADING = "# Derived by geras. Score with: geras score DATA -o scores.csv --instrument index.toml\n"
 
 

@@ -14,7 +14,7 @@ from geras.instruments.definition import built_in_names
 from geras.records.sql import literal
 from geras.records.tables import Records
 from geras.report.exportable import Exportable
-from geras.report.findings import Findings, Section, cell, in_a_list, interval, period, styled
+from geras.report.findings import Findings, Section, cell, in_a_list, period, styled
 from geras.studies.claims_frailty.exportable import of_validity
 from geras.studies.claims_frailty.frozen import freeze
 from geras.studies.claims_frailty.others import Other, followed, others_table, with_others, years_in_reach
@@ -50,12 +50,10 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
             f"There are too few events within {period(horizon)}: {events or 'the data show no outcome'}."
         )
 
-    main, line = scored[0], validity.headline()
+    main, line = scored[0], validity.first_ratio()
     called = frail[main.rule].dropna()
     headlines = [(styled(called.mean(), "percent"), f"of {len(called):,} people scored", f"frail by {main.rule}")]
-    if line:
-        meaning = f"adjusted odds ratio for {outcome_in_words(line['outcome'])}"
-        headlines.append((styled(line["adjusted"], "2"), interval(line, "adjusted", "2"), meaning))
+    headlines += validity.headlines()
     alike = validity.ratios[validity.ratios.analysis == (line or {}).get("analysis")].to_dict("records")[1:]
     sides = {"Frail": frail[main.rule].isin([True]), "Not frail": frail[main.rule].isin([False])}
     introduction = f"Each of {len(rows):,} people was followed for up to {period(horizon)} from their index date."

@@ -13,17 +13,17 @@ from geras.cohorts.cohort import Cohort
 from geras.errors import counted
 from geras.features.matrix import Features
 from geras.report import figures
-from geras.report.findings import Figure, Findings, Section, Table, capital, in_a_list, interval, period, styled
+from geras.report.findings import Figure, Findings, Section, Table, capital, in_a_list, period, styled
 from geras.stats import prediction
 from geras.store.study_folder import MODEL
 from geras.studies.claims_frailty.exportable import of_derived
 from geras.studies.claims_frailty.frozen import freeze
-from geras.studies.claims_frailty.index_file import INDEX_FILE, Candidates
+from geras.studies.claims_frailty.index_file import INDEX_FILE, SHRUNK, Candidates
 from geras.studies.claims_frailty.others import Other, others_table
 from geras.studies.claims_frailty.settings import ClaimsFrailty
 from geras.studies.shared.cohort_section import cohort_section, flow_rows, size_in_words
 from geras.studies.shared.evaluation import WITH_CARE, Evaluation
-from geras.studies.shared.validity import Validity, outcome_in_words
+from geras.studies.shared.validity import Validity
 
 LASSO = "Adaptive lasso"
 _RIVALS_IN_WORDS = {
@@ -80,9 +80,7 @@ class Derived:
         finding.append(f"It was {evaluation.against(WITH_CARE)} age, sex and the amount of care.")
         if validity:
             finding.append(validity.in_words("those it flagged at their first assessment"))
-            if line := validity.headline():
-                meaning = f"adjusted odds ratio for {outcome_in_words(line['outcome'])}"
-                headlines.append((styled(line["adjusted"], "2"), interval(line, "adjusted", "2"), meaning))
+            headlines += validity.headlines()
         return Findings(
             title=self.title,
             exportable=of_derived(self),
@@ -91,7 +89,7 @@ class Derived:
             cautions=[*self._cautions(), *self.cautions],
             sections=self._sections(),
             methods=self.methods(),
-            results=evaluation.results()
+            results=evaluation.results(self.elsewhere)
             | {
                 "people": rows.person_id.nunique(),
                 "rows": len(rows),
@@ -100,7 +98,6 @@ class Derived:
                 "intercept": float(self.final["intercept_"]),
                 "coefficients": self.weights.to_dict(),
                 "at_cut_off": at_cut_off,
-                "validation": [] if self.elsewhere is None else self.elsewhere.frame.to_dict("records"),
                 "horizon_days": validity.horizon if validity else None,
                 "validity": validity.ratios.to_dict("records") if validity else [],
                 "cohort": flow_rows(self.cohort),
@@ -118,8 +115,8 @@ class Derived:
         where = f", at a prevalence of {self.study.prevalence:.0%}" if self.study.prevalence else ""
         return (
             f"At a cut-off of {self.study.cut_off:g} it flagged {found['flagged']:.0%} of {self.evaluation.unit} "
-            "and found "
-            f"{found['sensitivity']:.0%} of the frail, and {found['ppv']:.0%} of those it flagged were frail{where}."
+            f"and found {found['sensitivity']:.0%} of the frail, and {found['ppv']:.0%} of those it flagged were "
+            f"frail{where}."
         )
 
     def _cautions(self) -> list[str]:
@@ -203,10 +200,9 @@ class Derived:
             "Odds ratio": "odds_ratio:2",
             "Present in": "present:percent",
         }
-        note = "The coefficients are shrunk and selected, so they have no intervals, and are not effects."
         if self.study.is_published:
-            return Table("index", "Variables of the index", frame.drop(columns="folds_chosen"), shown, note)
-        note += " A variable that few folds chose may well be absent from an index derived on other people."
+            return Table("index", "Variables of the index", frame.drop(columns="folds_chosen"), shown, SHRUNK)
+        note = f"{SHRUNK} A variable that few folds chose may well be absent from an index derived on other people."
         return Table(
             "index", "Variables of the index", frame, shown | {"Folds that chose it": "folds_chosen:percent"}, note
         )

@@ -177,10 +177,7 @@ def _cohort(study: Detection, records: Records) -> tuple[Cohort, WindowNotes | N
     cohort = with_visits(cohort, days)
     cohort, notes = with_notes(cohort, days) if records.has_rows("notes") else (cohort, None)
     if "coverage" not in records.relations:
-        seen = f'"row" IN (SELECT c."row" FROM {cohort.before_index(records.relations["events"], days)})'
-        cohort = cohort.without(
-            f"no record in the {days:,} days before the index date", f"NOT {seen}" + " AND notes = 0" * bool(notes)
-        )
+        cohort = cohort.with_a_record(days, bool(notes), f"no record in the {days:,} days before the index date")
     return cohort, notes, is_measured
 
 

@@ -15,8 +15,9 @@ from geras.errors import counted
 from geras.instruments.measured import find_measured
 from geras.models.learners import LEARNERS
 from geras.records.systems import DIAGNOSES
+from geras.records.windows import ALLOWED_GAP_DAYS
 from geras.report import person_pages
-from geras.report.findings import Findings, Section, Table, cell, in_a_list, interval, styled
+from geras.report.findings import Findings, Section, Table, cell, headline, in_a_list
 from geras.report.person_pages import Explained
 from geras.stats import prediction
 from geras.stats.estimates import Floats
@@ -78,10 +79,7 @@ class Detected:
                 f"It was {evaluation.against(APPROACHES[STRUCTURED])} the paper's structured data alone ({structured})."
             )
         finding.append(f"The model that was saved is: {self._chosen(detector.learner, detector.approach)}.")
-        accuracy = [
-            (styled(found[name], "percent"), interval(found, name, "percent"), name)
-            for name in ("sensitivity", "specificity")
-        ]
+        accuracy = [one for name in ("sensitivity", "specificity") for one in headline(found, name, "percent", name)]
         scores = rows[["person_id"]].assign(
             score=self.chances.round(10), index_date=rows.index_date, label=rows.label.astype(int)
         )
@@ -93,7 +91,7 @@ class Detected:
             cautions=self._cautions(),
             sections=self._sections(),
             methods=self.methods(),
-            results=evaluation.results()
+            results=evaluation.results(self.elsewhere)
             | {
                 "people": rows.person_id.nunique(),
                 "rows": len(rows),
@@ -106,7 +104,6 @@ class Detected:
                 "terms": list(detector.coding.terms),
                 "features": self._feature_counts(),
                 "learners": self.comparison.frame.to_dict("records"),
-                "validation": [] if self.elsewhere is None else self.elsewhere.frame.to_dict("records"),
                 "cohort": flow_rows(self.cohort),
             },
             scores=scores.assign(judged=self.comparison.judged.astype(int)).dropna(subset="score"),
@@ -155,9 +152,8 @@ class Detected:
             why = "The data give them no features of their own" if "notes" in self.rows else "There are no notes"
             found.append(f"Some approaches were not run: {'; '.join(lacking)}. {why}.")
         assert records.reach
-        if short := int(
-            (self.rows.index_date - pd.Timedelta(days=study.window_days - 31) < pd.Timestamp(records.reach[0])).sum()
-        ):
+        opens = self.rows.index_date - pd.Timedelta(days=study.window_days - ALLOWED_GAP_DAYS)
+        if short := int((opens < pd.Timestamp(records.reach[0])).sum()):
             found.append(f"The data begin on {records.reach[0]}, inside the window of {counted(short, 'row')}.")
         return found
 

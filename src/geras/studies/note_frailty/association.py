@@ -27,6 +27,8 @@ from geras.studies.study import Run
 
 TOPICS, WITH_TOPICS, WITHOUT_TOPICS = "frailty topics", "With frailty topics", "Without frailty topics"
 RANGES = {"0": 0, "1 to 3": 1, "4 to 10": 4, "11 to 24": 11, "25 or more": 25}
+TERMS = {"Term": "term", "Coefficient": "coefficient:3", "Odds ratio": "odds_ratio:2", "p": "coefficient_p:p"}
+ANALYSES = {"": "analysis", "Odds ratio": "odds_ratio:2", "p": "odds_ratio_p:p"}
 _POOLED_FROM, _CONTROLS_IN_A_POOL = 25, 10
 
 

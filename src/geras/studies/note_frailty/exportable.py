@@ -6,6 +6,7 @@ import pandas as pd
 
 from geras.report.exportable import BASIS, HOLDERS, Estimates, Exportable, Piece, Spread
 from geras.report.findings import Table
+from geras.studies.note_frailty.association import ANALYSES, TERMS
 from geras.studies.shared import exportable as shared
 from geras.studies.shared.evaluation import Evaluation
 
@@ -38,10 +39,7 @@ def exportable(found: "Counted", judged: Evaluation | None, elsewhere: Table | N
         ]
     if study.cohort is None:
         sections["Code lists"] = [shared.codes({"The index diagnosis": found.codes}, "The codes of the cohort")]
-    cautions = ["The frailty topics are unreviewed: a model-written word list suggested them."] * (
-        not found.marks.reviewers
-    )
-    return Exportable(found.title, [*shared.cautions(study), *cautions], sections, found.methods())
+    return Exportable(found.title, [*shared.cautions(study), *found.marks.provenance], sections, found.methods())
 
 
 def _odds(found: "Counted", known: pd.DataFrame) -> list[Piece]:
@@ -55,14 +53,13 @@ def _odds(found: "Counted", known: pd.DataFrame) -> list[Piece]:
             return shared.IS_CASE
         return {BASIS: [column, "is_case"]} | ({HOLDERS: flags[column].sum()} if ": " in term else {})
 
-    shown = {"Term": "term", "Coefficient": "coefficient:3", "Odds ratio": "odds_ratio:2", "p": "coefficient_p:p"}
     others = [line | shared.IS_CASE for line in association.other_analyses() if line["exposure"].startswith("For each")]
     pieces: list[Piece] = [
         Estimates(
             "odds_ratios",
             "The odds ratio for each frailty topic",
             others,
-            {"": "analysis", "Odds ratio": "odds_ratio:2", "p": "odds_ratio_p:p"},
+            ANALYSES,
             headline=("odds_ratio", "odds ratio for each frailty topic"),
             people=people,
         )
@@ -73,7 +70,7 @@ def _odds(found: "Counted", known: pd.DataFrame) -> list[Piece]:
     ):
         rows = [row | basis(row["term"]) for row in association.regression(frailty, called).to_dict("records")]
         pieces.append(
-            Estimates(name, f"Logistic regression on {called}", rows, shown, "Age is in years.", people=people)
+            Estimates(name, f"Logistic regression on {called}", rows, TERMS, "Age is in years.", people=people)
         )
     return pieces
 

@@ -45,6 +45,13 @@ class Marks:
     def reviewers(self) -> list[str]:
         return list(self.votes.columns)
 
+    @property
+    def provenance(self) -> list[str]:
+        """A caution that goes wherever the topics do."""
+        return (
+            [] if self.reviewers else ["The frailty topics are unreviewed: a model-written word list suggested them."]
+        )
+
     def agreement(self) -> list[dict[str, Any]]:
         return agreement(
             self.votes.rename_axis("key").reset_index().melt("key", var_name="reviewer", value_name="answer")

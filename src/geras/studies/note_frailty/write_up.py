@@ -13,10 +13,10 @@ from geras.errors import counted
 from geras.features.matrix import Features
 from geras.instruments.patterns import CodeLists
 from geras.report import figures, topic_page
-from geras.report.findings import Figure, Findings, Section, Table, cell, interval, period, styled
+from geras.report.findings import Figure, Findings, Section, Table, cell, headline, interval, period, styled
 from geras.store import outputs
 from geras.store.study_folder import MODEL
-from geras.studies.note_frailty.association import RANGES, WITH_TOPICS, WITHOUT_TOPICS, Association
+from geras.studies.note_frailty.association import ANALYSES, RANGES, TERMS, WITH_TOPICS, WITHOUT_TOPICS, Association
 from geras.studies.note_frailty.exportable import exportable
 from geras.studies.note_frailty.frozen import counted_topics
 from geras.studies.note_frailty.marks import Marks
@@ -65,7 +65,7 @@ class Counted:
     def findings(self, cautions: Sequence[str]) -> Findings:
         study, association, marks = self.study, self.association, self.marks
         found, judged = association.odds_ratios, association.evaluation()
-        elsewhere = association.elsewhere() if association.held_out else None
+        elsewhere = association.elsewhere() if judged and association.held_out else None
         finding = [self.first_finding(), f"That is after adjusting for {association.adjusted_for}."]
         if pd.notna(found["frail_odds_ratio"]):
             share = (association.counts >= study.cut_off).mean()
@@ -79,15 +79,8 @@ class Counted:
             finding.append(
                 f"In predicting the outcome, a model with the topics was {judged.against(WITHOUT_TOPICS)} one without."
             )
-        meanings = {
-            "odds_ratio": "odds ratio for each frailty topic",
-            "frail_odds_ratio": f"odds ratio for {study.cut_off} or more",
-        }
-        headlines = [
-            (styled(found[k], "2"), interval(found, k, "2"), words)
-            for k, words in meanings.items()
-            if pd.notna(found[k])
-        ]
+        headlines = headline(found, "odds_ratio", "2", "odds ratio for each frailty topic")
+        headlines += headline(found, "frail_odds_ratio", "2", f"odds ratio for {study.cut_off} or more")
         state = "frailty topics" + ", unreviewed" * (not marks.reviewers)
         headlines.append((f"{len(marks.topics)}", f"of {len(self.model.sizes):,} stable topics", state))
         headlines.append(
@@ -124,8 +117,7 @@ class Counted:
                 "kappa": agreement[0]["kappa"] if agreement else None,
                 "correlation": association.correlation,
                 "crossing": association.crossing(),
-                **(judged.results() if judged else {"auc": None, "baseline_auc": None}),
-                "validation": [] if elsewhere is None else elsewhere.frame.to_dict("records"),
+                **(judged.results(elsewhere) if judged else {"auc": None, "baseline_auc": None, "validation": []}),
                 "cohort": flow_rows(association.cohort),
             },
             scores=self.everyone[["person_id"]].assign(
@@ -259,12 +251,6 @@ class Counted:
 
     def _odds(self) -> Section:
         association, cut_off = self.association, self.study.cut_off
-        shown: dict[str, Any] = {
-            "Term": "term",
-            "Coefficient": "coefficient:3",
-            "Odds ratio": "odds_ratio:2",
-            "p": "coefficient_p:p",
-        }
         note = "Age is in years." + " The term for notes is for each doubling." * (not self.study.is_published)
         frail = association.regression(association.counts >= cut_off, f"{cut_off} or more frailty topics")
         return Section(
@@ -274,21 +260,21 @@ class Counted:
                     "regression_count",
                     "Logistic regression with the number of frailty topics",
                     association.regression(association.counts, "each frailty topic"),
-                    shown,
+                    TERMS,
                     note,
                 ),
                 Table(
                     "regression_cut_off",
                     f"Logistic regression with {cut_off} or more topics against fewer",
                     frail,
-                    shown,
+                    TERMS,
                     note,
                 ),
                 Table(
                     "other_analyses",
                     "The odds ratio under other choices",
                     pd.DataFrame(association.other_analyses()),
-                    {"": "analysis", "Odds ratio": "odds_ratio:2", "p": "odds_ratio_p:p"},
+                    ANALYSES,
                     ""
                     if self.study.is_published
                     else "More notes give more chances for a topic to appear, and the ill have more notes.",
@@ -329,9 +315,7 @@ class Counted:
             "your own cohort" if study.cohort is not None else f"people first found to have {study.condition_in_words}"
         )
         cautions = [f"The count of topics was studied in {whom}, and is applied here to everyone."]
-        cautions += ["The frailty topics are unreviewed: a model-written word list suggested them."] * (
-            not marks.reviewers
-        )
+        cautions += marks.provenance
         return Profile(
             study=study.NAME,
             condition="frailty",

@@ -47,13 +47,11 @@ def flow_of(cohort: Cohort, name: str, whose: str, ending: str) -> tuple[Figure,
     first, last = cohort.flow[0], cohort.flow[-1]
     reasons = [f"{capital(b.words)}: {a.rows - b.rows:,}" for a, b in pairwise(cohort.flow)]
     start, end = f"{size_in_words(first)} {first.words}", f"{size_in_words(last)} {ending}"
-    height = 1.7 + 0.24 * sum(1 + len(reason) // 78 for reason in reasons)
+    draw = partial(figures.flow, start=start, reasons=reasons, end=end)
     shown = {"Step": "step", "Left out": "left_out:count", "Remaining": "rows:count"}
     note = "Each is counted under the first reason that applies, and listed in excluded.csv."
     return (
-        Figure(
-            name, f"Flow of {whose}", partial(figures.flow, start=start, reasons=reasons, end=end), note, (7.2, height)
-        ),
+        Figure(name, f"Flow of {whose}", draw, note, figures.flow_inches(reasons)),
         Table(name, f"Counts at each exclusion from {whose}", pd.DataFrame(flow_rows(cohort)), shown, folded=True),
     )
 

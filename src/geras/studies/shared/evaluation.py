@@ -16,7 +16,7 @@ from geras.models.cross_fitting import CrossFitted, Fitter
 from geras.models.folds import Split, fold_numbers, forward_in_time, leaving_out
 from geras.models.linear import Logistic
 from geras.report import figures
-from geras.report.findings import Figure, Section, Table, capital, cell, interval, styled
+from geras.report.findings import Figure, Headline, Section, Table, capital, cell, headline, styled
 from geras.stats import prediction
 from geras.stats.discrimination import area, auc, auc_difference, roc
 from geras.stats.estimates import Floats, NotEstimableError, attempt
@@ -90,7 +90,7 @@ class Evaluation:
             lines[model.title] = line
         return lines
 
-    def results(self) -> dict[str, Any]:
+    def results(self, elsewhere: Table | None) -> dict[str, Any]:
         own, baseline = self.comparison[self.title], self.comparison[AGE_AND_SEX]
         return {
             "auc": own["auc"],
@@ -99,6 +99,7 @@ class Evaluation:
             "baseline_with_care_auc": self.comparison[WITH_CARE]["auc"],
             "models": list(self.comparison.values()),
             "calibration": performance(self.labelled, self.fitted.chances),
+            "validation": [] if elsewhere is None else elsewhere.frame.to_dict("records"),
         }
 
     def in_words(self, told_apart: str) -> str:
@@ -113,13 +114,9 @@ class Evaluation:
             f"{self.against(AGE_AND_SEX)} age and sex alone ({baseline})."
         )
 
-    def headlines(self, own: str) -> list[tuple[str, str, str]]:
-        lines = ((self.comparison[self.title], own), (self.comparison[AGE_AND_SEX], "AUC of age and sex"))
-        return [
-            (styled(line["auc"], "2"), interval(line, "auc", "2"), words)
-            for line, words in lines
-            if pd.notna(line["auc"])
-        ]
+    def headlines(self, own: str) -> list[Headline]:
+        meanings = {self.title: own, AGE_AND_SEX: "AUC of age and sex"}
+        return [one for name, words in meanings.items() for one in headline(self.comparison[name], "auc", "2", words)]
 
     @property
     def unit(self) -> str:

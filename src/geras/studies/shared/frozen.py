@@ -14,7 +14,7 @@ from geras.features.notes import NoteReader
 from geras.features.passages import Cue
 from geras.features.readings import Said
 from geras.records.sql import is_in
-from geras.records.systems import DIAGNOSES
+from geras.records.systems import ANY_DIAGNOSES, DIAGNOSES
 from geras.stats.estimates import Floats
 from geras.store import saved
 from geras.store.study_folder import MODEL
@@ -64,10 +64,7 @@ class Frozen:
     def with_enough(self, cohort: Cohort) -> Cohort:
         """Those with as much on record as the study asked for. They have `notes`, if the model reads any."""
         days = self.profile.feature_days
-        seen = f'"row" IN (SELECT c."row" FROM {cohort.before_index(cohort.records.relations["events"], days)})'
-        return cohort.without(
-            f"no record in the last {days:,} days", f"NOT {seen}" + " AND notes = 0" * bool(self.reader)
-        )
+        return cohort.with_a_record(days, bool(self.reader), f"no record in the last {days:,} days")
 
     def scored(self, cohort: Cohort, said: Said | None) -> Scored:
         raise NotImplementedError
@@ -127,7 +124,7 @@ def youngest(rows: pd.DataFrame, min_age: int | None) -> int:
 def systems_seen(cohort: Cohort, days: int, any_icd: bool) -> list[str]:
     """The kinds of diagnosis in the windows. With `any_icd`, one form of the ICD stands for them all."""
     events = cohort.before_index(cohort.records.relations["events"], days)
-    query = f"SELECT DISTINCT system FROM {events} WHERE {is_in('system', [*DIAGNOSES, 'snomed'])}"
+    query = f"SELECT DISTINCT system FROM {events} WHERE {is_in('system', ANY_DIAGNOSES)}"
     seen = {system for (system,) in cohort.records.engine.rows(query)}
     return sorted(seen | set(DIAGNOSES if any_icd and seen - {"snomed"} else ()))
 

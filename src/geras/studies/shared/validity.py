@@ -13,13 +13,15 @@ from geras import progress
 from geras.cohorts.follow_up import ADMISSION, DEATH, NURSING_HOME, REPEATING
 from geras.features.people import age_and_sex, own_terms
 from geras.report import figures
-from geras.report.findings import Figure, Section, Table, capital, cell, in_a_list, period
+from geras.report.findings import Figure, Headline, Section, Table, capital, cell, headline, in_a_list, period
 from geras.stats import survival
 from geras.stats.estimates import Estimate, Fit, NotEstimableError, attempt
 from geras.stats.regression import count_model, logistic
 from geras.store.steps import Steps, fingerprint
 
 MIN_EVENTS = 10
+RATIOS = {"Outcome": "analysis", "": "measure", "People": "people:count", "Events": "events:count"}
+RATIOS |= {"Unadjusted": "crude:2", "Adjusted": "adjusted:2"}
 _FRAIL = "frailty"
 _MOST_ADMISSIONS = 5
 _WORDS = {ADMISSION: "hospital admission", NURSING_HOME: "nursing-home admission"}
@@ -123,14 +125,22 @@ class Validity:
                 yield f"{capital(name)}s, negative binomial", "IRR", partial(rates, True, False)
                 yield f"{capital(name)}s, Poisson", "IRR", partial(rates, False, False)
 
-    def headline(self) -> dict[str, Any] | None:
+    def first_ratio(self) -> dict[str, Any] | None:
         """The main index's first adjusted odds ratio that could be estimated."""
         ratios = self.ratios
         found = ratios[(ratios["index"] == self.frail.columns[0]) & (ratios.measure == "OR") & ratios.adjusted.notna()]
         return next(iter(found.to_dict("records")), None)
 
+    def headlines(self) -> list[Headline]:
+        line = self.first_ratio()
+        return (
+            headline(line, "adjusted", "2", f"adjusted odds ratio for {outcome_in_words(line['outcome'])}")
+            if line
+            else []
+        )
+
     def in_words(self, those: str) -> str:
-        if not (line := self.headline()):
+        if not (line := self.first_ratio()):
             return f"Whether {those} fared worse could not be estimated: {self.ratios.adjusted_problem[0]}."
         doubt = ", which is no clear difference" * bool(line["adjusted_low"] <= 1 <= line["adjusted_high"])
         return (
@@ -140,8 +150,6 @@ class Validity:
 
     def section(self, introduction: str) -> Section:
         ratios, main = self.ratios, self.frail.columns[0]
-        shown = {"Outcome": "analysis", "": "measure", "People": "people:count", "Events": "events:count"}
-        shown |= {"Unadjusted": "crude:2", "Adjusted": "adjusted:2"}
         note = (
             f"Frail against not frail; adjusted for {self.adjusted_for}. OR: odds ratio. HR: hazard ratio. IRR: rate "
             f"ratio. A ratio needs {MIN_EVENTS} events, and a fit that fails says why in place of a number."
@@ -151,7 +159,7 @@ class Validity:
             introduction += f" Of those, {unfollowed:,} had no cover after that day, and are in none of the ratios."
         parts: list[str | Table | Figure] = [
             introduction,
-            Table("validity", f"Predictive validity of {main}", ratios[is_main], shown, note),
+            Table("validity", f"Predictive validity of {main}", ratios[is_main], RATIOS, note),
         ]
         lines = ratios.assign(line=ratios.analysis + " (" + ratios.measure + ")", series=ratios["index"].map(capital))
         if len(lines := lines[(lines.measure != "IRR") & lines.line.isin(lines.line[lines.crude.notna()])]):
@@ -162,7 +170,7 @@ class Validity:
         parts += [*self._curves(main), *self._admissions(main)]
         if not is_main.all():
             title = "Predictive validity of the others"
-            parts.append(Table("validity_of_others", title, ratios[~is_main], shown, note, "index", folded=True))
+            parts.append(Table("validity_of_others", title, ratios[~is_main], RATIOS, note, "index", folded=True))
         return Section("Predictive validity", parts)
 
     def sides(self, index: str, name: str) -> dict[str, pd.DataFrame]:

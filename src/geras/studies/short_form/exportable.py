@@ -9,7 +9,7 @@ from geras.studies.shared.evaluation import Evaluation
 if TYPE_CHECKING:
     from geras.studies.short_form.write_up import Shortened
 
-_MEASURES = {"MCC": "mcc:3", "Sensitivity": "sensitivity:percent", "Specificity": "specificity:percent"}
+MEASURES = {"MCC": "mcc:3", "Sensitivity": "sensitivity:percent", "Specificity": "specificity:percent"}
 
 
 def exportable(found: "Shortened", used: Evaluation) -> Exportable:
@@ -26,7 +26,7 @@ def exportable(found: "Shortened", used: Evaluation) -> Exportable:
             "models",
             "Ways of choosing the items, and baselines",
             methods,
-            {"Method": "method", **_MEASURES},
+            {"Method": "method", **MEASURES},
             counts=("mcc", "sensitivity", "specificity"),
             headline=("mcc", f"MCC, {form.sought} against everyone else"),
             people=people,

@@ -15,14 +15,26 @@ from geras.models.items.choice import Sample
 from geras.models.items.learners import SVM_PATTERNS
 from geras.models.items.look_up import PRIOR_PEOPLE
 from geras.report import item_figures
-from geras.report.findings import Figure, Findings, Row, Section, Table, capital, cell, in_a_list, interval, styled
+from geras.report.findings import (
+    Figure,
+    Findings,
+    Row,
+    Section,
+    Table,
+    capital,
+    cell,
+    headline,
+    in_a_list,
+    interval,
+    styled,
+)
 from geras.stats import prediction
 from geras.stats.agreement import mcc, mcc_difference
 from geras.stats.discrimination import auc
 from geras.stats.estimates import attempt
 from geras.stats.labelled import Labelled
 from geras.studies.shared.evaluation import AGE_AND_SEX, MIN_IN_A_SUBGROUP, Evaluation, Rival
-from geras.studies.short_form.exportable import exportable
+from geras.studies.short_form.exportable import MEASURES, exportable
 from geras.studies.short_form.form import DEFINITION, PAGE, Form
 from geras.studies.short_form.respondents import Respondents
 from geras.studies.short_form.settings import ShortForm
@@ -30,7 +42,6 @@ from geras.studies.short_form.settings import ShortForm
 NESTED, SEARCH, SHAP = "Search or SHAP, as inner folds chose", "Search over subsets", "SHAP ranking"
 PAPERS, FIXED, WHOLE = "The paper's protocol", "The fixed items, with our table", "The whole scale's total"
 _METHODS = {"search": "the search", "shap": "SHAP"}
-_MEASURES = {"MCC": "mcc:3", "Sensitivity": "sensitivity:percent", "Specificity": "specificity:percent"}
 
 
 def _bare(column: str, style: str, row: Row) -> str:
@@ -109,7 +120,7 @@ class Shortened:
             f"everyone else with an MCC of {cell(own, 'mcc', '2')}.",
             accuracy,
         ]
-        headlines = [(styled(own["mcc"], "2"), interval(own, "mcc", "2"), f"MCC, {form.sought} against everyone else")]
+        headlines = headline(own, "mcc", "2", f"MCC, {form.sought} against everyone else")
         headlines += [
             (f"{own[key]:.0%}", interval(own, key, "percent"), capital(key)) for key in ("sensitivity", "specificity")
         ]
@@ -212,7 +223,7 @@ class Shortened:
         ]
         if self.elsewhere:
             frame = pd.DataFrame({"tested_on": n} | _performance(self.labelled, f) for n, f in self.elsewhere.items())
-            shown = {"Tested on": "tested_on", "Rows": "rows:count", "Cases": "cases:count", **_MEASURES}
+            shown = {"Tested on": "tested_on", "Rows": "rows:count", "Cases": "cases:count", **MEASURES}
             note = "The items and the table were chosen anew without the rows tested on, and without those people."
             parts.append(Table("validation", "Accuracy in a period or site that was held out", frame, shown, note))
         return Section("Accuracy", parts)

@@ -130,11 +130,8 @@ def offer(sample: Sample, reviews: Reviews, condition: Condition, records: Recor
 
     with engine.step("Preparing the charts for review"):
         reviews.offer(KIND, condition.question, items(), condition.keywords)
-    load = engine.pandas(
-        f"SELECT key, count(*) AS notes, sum(array_length(string_split(text, ' '))) AS words FROM {entries} WHERE "
-        "is_note GROUP "
-        "BY key"
-    )
+    words = "sum(array_length(string_split(text, ' ')))"
+    load = engine.pandas(f"SELECT key, count(*) AS notes, {words} AS words FROM {entries} WHERE is_note GROUP BY key")
     return load.set_index("key").astype(int).reindex(charts.key, fill_value=0)
 
 

@@ -14,6 +14,9 @@ from geras.studies.undiagnosed.review_section import WAYS, Review
 if TYPE_CHECKING:
     from geras.studies.undiagnosed.write_up import Ranked
 
+NOT_DETECTION = (
+    "These AUCs are for diagnosed against undiagnosed, among whom some have it. They do not measure detection."
+)
 _STRONGEST = 30
 
 
@@ -26,7 +29,6 @@ def exportable(found: "Ranked") -> Exportable:
     ]
     if found.today:
         cohort.append(shared.flow(found.today, "undiagnosed_flow", "those to score", "undiagnosed, and scored"))
-    note = "These AUCs are for diagnosed against undiagnosed, among whom some have it. They do not measure detection."
     lists = {"Make a case": condition.cases, "Rule out a control": condition.also, "Drugs": condition.drugs}
     cautions = [
         "A score is on the scale of the matched sample. It is not a probability, nor are its predictive values."
@@ -35,7 +37,7 @@ def exportable(found: "Ranked") -> Exportable:
     sections = {
         "Cohort": cohort,
         "Scores": [
-            *shared.discrimination(judged, found.elsewhere, "AUC, diagnosed against undiagnosed", note),
+            *shared.discrimination(judged, found.elsewhere, "AUC, diagnosed against undiagnosed", NOT_DETECTION),
             shared.predictions(judged, study.thresholds),
         ],
         "Chart review": _review(found.review),

@@ -10,11 +10,11 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import expit
 
-from geras.cohorts.cohort import Cohort, everyone, refuse_strangers, shown_span
+from geras.cohorts.cohort import FOR_EVER, Cohort, everyone, refuse_strangers, shown_span
 from geras.cohorts.conditions import Condition
 from geras.cohorts.episodes import events_with, first_diagnoses
 from geras.cohorts.matching import matched
-from geras.records.sql import days_from, literal
+from geras.records.sql import among, days_from, literal, negated
 from geras.records.tables import Records
 from geras.sources.keyed import read_keyed
 from geras.stats.estimates import INTERCEPT, NotEstimableError
@@ -57,7 +57,7 @@ class People:
         if self.study.cohort is None:
             return "TRUE"
         refuse_strangers(table := read_keyed(self.study.cohort, "people", self.records, {}), self.records)
-        return f"person_id IN (SELECT person_id FROM {table.relation})"
+        return among(table.relation)
 
     def _eligible(self, cohort: Cohort, by_visits: bool = True) -> Cohort:
         study = self.study
@@ -68,7 +68,7 @@ class People:
 
     def _undiagnosed(self, cohort: Cohort, through: int) -> Cohort:
         """Those with no sign of it up to these days after the index date. The paper looks only at the window."""
-        days = self.study.window_days if self.study.is_published else 100_000
+        days = self.study.window_days if self.study.is_published else FOR_EVER
         known = (
             f'SELECT c."row" FROM {self._signs} e JOIN {cohort.relation} c USING (person_id) WHERE e.date '
             f"BETWEEN c.index_date - {days} AND c.index_date + {through}"
@@ -79,19 +79,16 @@ class People:
         cohort = cohort.with_charlson(
             self.study.window_days, "charlson_deyo" if self.study.is_published else "charlson"
         )
-        band = " + ".join(f"CAST(c.charlson >= {start} AS INTEGER)" for start in list(CHARLSON_BANDS.values())[1:])
-        return cohort.joined("(SELECT 1)", {"charlson_band": band}, on="FALSE")
+        band = " + ".join(f"CAST(charlson >= {start} AS INTEGER)" for start in list(CHARLSON_BANDS.values())[1:])
+        return cohort.with_columns({"charlson_band": band})
 
     @cached_property
     def _cases(self) -> Cohort:
         """By default the index date is the first sign of any kind, so that a case too is undiagnosed until then."""
         records, condition = self.records, self.condition
         signs = condition.cases if self.study.is_published else condition.own_codes
-        coded = f"SELECT person_id FROM ({events_with(records, [condition.cases])})"
-        firsts = (
-            f"SELECT person_id, date AS index_date FROM ({first_diagnoses(records, signs)}) WHERE person_id IN "
-            f"({coded})"
-        )
+        is_coded = among(f"({events_with(records, [condition.cases])})")
+        firsts = f"SELECT person_id, date AS index_date FROM ({first_diagnoses(records, signs)}) WHERE {is_coded}"
         cohort = Cohort.of(records, firsts, f"with a diagnosis of {condition.name}")
         cohort = cohort.without(
             "never diagnosed in a specialty clinic", f"person_id NOT IN ({condition.confirmed(records)})"
@@ -102,17 +99,15 @@ class People:
         """A visit at random from each year of each person who is no case; in the paper's protocol, one in all."""
         study, records = self.study, self.records
         first, last = (literal(day.date()) for day in (cases.index_date.min(), cases.index_date.max()))
-        visits = (
-            f"(SELECT person_id, date FROM {self._visits} UNION SELECT person_id, date FROM "
-            f"{records.relations['events']})"
-        )
+        events = records.relations["events"]
+        visits = f"(SELECT person_id, date FROM {self._visits} UNION SELECT person_id, date FROM {events})"
         assert records.reach
         # A draw is not spent on a day whose window would begin before the data.
         earliest = f"least({first}, {literal(records.reach[0])} + {study.window_days})"
         near = f"date BETWEEN greatest({first} - {study.date_within}, {earliest}) AND {last} + {study.date_within}"
         draw = f"md5('{study.seed} ' || CAST(person_id AS VARCHAR) || CAST(date AS VARCHAR))"
         rows = f"""SELECT person_id, min_by(date, {draw}) AS index_date FROM {visits}
-            WHERE {near} AND person_id NOT IN (SELECT person_id FROM {self._cases.relation})
+            WHERE {near} AND NOT {among(self._cases.relation)}
             GROUP BY person_id, year(date)"""
         cohort = self._undiagnosed(Cohort.of(records, rows, "with a visit that could be a control's"), through=0)
         pool = self._with_charlson(self._eligible(cohort, by_visits=not study.is_published)).frame()
@@ -132,7 +127,7 @@ class People:
 
         drawn = matched(keys(cases), keys(pool), study.controls, study.age_within, study.date_within, study.seed)
         served = self.records.engine.put({"row": ("BIGINT", drawn.unique().tolist())})
-        with_controls = self._cases.without("no control could be matched", f'"row" NOT IN (SELECT "row" FROM {served})')
+        with_controls = self._cases.without("no control could be matched", negated(among(served, "row")))
         weights = pd.Series(1.0, drawn.index) if study.is_published else _inverse_chances(pool, drawn.index)
         rows = pd.concat(
             [
@@ -184,7 +179,7 @@ def with_enough_visits(cohort: Cohort, visits: str, days: int, least: int, has_n
     enough = cohort.records.engine.table(f'SELECT "row" FROM ({busy}) GROUP BY "row" HAVING count(*) = {years}')
     when = "a year of the window" if years > 1 else "the window"
     reason = f"fewer than {least} days with a {'note' if has_notes else 'record'} in {when}"
-    return cohort.without(reason, f'"row" NOT IN (SELECT "row" FROM {enough})')
+    return cohort.without(reason, negated(among(enough, "row")))
 
 
 def _inverse_chances(pool: pd.DataFrame, drawn: pd.Index) -> "pd.Series[float]":

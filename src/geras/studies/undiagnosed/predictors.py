@@ -18,14 +18,13 @@ from scipy import sparse
 from geras.cohorts.cohort import Cohort
 from geras.features import evidence
 from geras.features.classes import category_of
-from geras.features.evidence import DRUGS
 from geras.features.matrix import Features
 from geras.features.notes import NoteReader, WindowNotes
 from geras.features.people import age_and_sex
 from geras.features.topics import TOPIC, PresentOnce
 from geras.instruments.patterns import CodeIndex, CodeLists
 from geras.instruments.signals import join_codes
-from geras.records.systems import DIAGNOSES, PROCEDURES, SYSTEMS, TITLES, dotted
+from geras.records.systems import ANY_DIAGNOSES, DIAGNOSES, DRUGS, PROCEDURES, SYSTEMS, TITLES, dotted
 from geras.text.lexicon import built_in, scales
 from geras.text.reader import AFFIRMED, Reader
 from geras.topics.model import TopicModel
@@ -122,14 +121,14 @@ class Predictors:
             return f"{DIAGNOSIS}: {category}" if (category := category_of(system, code)) else None
         if system in DRUGS:
             return f"{DRUG}: " + (re.split(r"[\s,(]", code)[0] if system == "drug" else f"{TITLES[system]} {code[:9]}")
-        kind = DIAGNOSIS if system in (*DIAGNOSES, "snomed") else PROCEDURE if system in PROCEDURES else None
+        kind = DIAGNOSIS if system in ANY_DIAGNOSES else PROCEDURE if system in PROCEDURES else None
         return kind and f"{kind}: {TITLES[system]} {dotted(system, code)}"
 
 
 def _note_types(cohort: Cohort, notes: WindowNotes) -> pd.DataFrame:
     return cohort.records.engine.pandas(
         f"""SELECT "row", '{NOTE_TYPE}: ' || lower(type) AS name, max(date) AS date FROM {notes.listed}
-        WHERE type IS NOT NULL AND "row" IN (SELECT "row" FROM {cohort.relation}) GROUP BY 1, 2"""
+        WHERE type IS NOT NULL AND {cohort.is_ours} GROUP BY 1, 2"""
     )
 
 

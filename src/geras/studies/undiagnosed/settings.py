@@ -51,8 +51,7 @@ class Undiagnosed(Study):
         str,
         (),
         'Where a specialty is stated, a case\'s code must come from one with such a word or code. "any" '
-        "lifts a "
-        "preset's rule.",
+        "lifts a preset's rule.",
         many=True,
         example=["neuro", "geriat"],
     )

@@ -15,16 +15,23 @@ from geras.errors import counted
 from geras.features.classes import block_of
 from geras.features.matrix import Features
 from geras.features.topics import TOPIC
-from geras.instruments.patterns import CodeIndex
 from geras.models.screened import associations, passes
 from geras.records import catalogue
 from geras.report import figures
-from geras.report.findings import Figure, Findings, Section, Table, cell, in_a_list, interval, styled
+from geras.report.findings import (
+    Figure,
+    Findings,
+    Section,
+    Table,
+    cell,
+    headline,
+    in_a_list,
+)
 from geras.studies.shared.cohort_section import PEOPLE_TO_SHOW_A_WORD, characteristics, flow_of, flow_rows, usual_traits
 from geras.studies.shared.evaluation import WITH_CARE, Evaluation
 from geras.studies.shared.frozen import Baseline, save_frozen
 from geras.studies.undiagnosed import predictors as kinds
-from geras.studies.undiagnosed.exportable import exportable
+from geras.studies.undiagnosed.exportable import NOT_DETECTION, exportable
 from geras.studies.undiagnosed.frozen import Ranker
 from geras.studies.undiagnosed.methods import paragraphs
 from geras.studies.undiagnosed.people import CHARLSON_BANDS, Matched, People
@@ -77,26 +84,13 @@ class Ranked:
             )
         headlines = evaluation.headlines("AUC, diagnosed against undiagnosed")
         for line in review.estimates[:1]:
-            headlines.append(
-                (
-                    styled(line["number"], "count"),
-                    interval(line, "number", "count"),
-                    f"of {len(review.sample.scores):,} undiagnosed people have it",
-                )
+            headlines += headline(
+                line, "number", "count", f"of {len(review.sample.scores):,} undiagnosed people have it"
             )
-            headlines += (
-                [(styled(line["auc"], "2"), interval(line, "auc", "2"), "AUC against the charts")]
-                if pd.notna(line["auc"])
-                else []
-            )
+            headlines += headline(line, "auc", "2", "AUC against the charts")
         if not review.estimates:
-            headlines.append(
-                (
-                    f"{len(self.scored):,}",
-                    "" if study.is_published else f"as of {self.people.as_of}",
-                    "undiagnosed people scored",
-                )
-            )
+            when = "" if study.is_published else f"as of {self.people.as_of}"
+            headlines.append((f"{len(self.scored):,}", when, "undiagnosed people scored"))
         as_of = self.scored.index_date - pd.Timedelta(days=0 if study.is_published else 1)
         return Findings(
             title=self.title,
@@ -113,7 +107,7 @@ class Ranked:
                 evaluation.by_subgroup(None),
             ],
             methods=self.methods(),
-            results=evaluation.results()
+            results=evaluation.results(self.elsewhere)
             | {
                 "auc_without_gap": evaluation.comparison.get(NO_GAP, {}).get("auc"),
                 "cases": int(rows.is_case.sum()),
@@ -122,7 +116,6 @@ class Ranked:
                 "as_of": None if study.is_published else self.people.as_of,
                 "features": dict(Counter(self.weights.kind)),
                 "review": review.results(),
-                "validation": [] if self.elsewhere is None else self.elsewhere.frame.to_dict("records"),
                 "cohort": flow_rows(self.matched.cases),
             },
             scores=self.scored[["person_id", "score"]].assign(index_date=as_of),
@@ -135,7 +128,7 @@ class Ranked:
         )
 
     def _cautions(self) -> list[str]:
-        records, drugs, found = self.people.records, self.people.condition.drugs, []
+        found = []
         if self.study.is_published:
             found.append(
                 "This follows the published protocol: the model is unpenalised and scores the people that it was "
@@ -145,14 +138,14 @@ class Ranked:
         if not self.review.describes(self.scored.score):
             found.append(
                 f"The scores have changed since the charts were drawn from {self.review.sample.whom}. The chart review "
-                "describes those people and their scores as they "
-                'were then. To draw charts for these, raise "review_round".'
+                "describes those people and their scores as they were then. To draw charts for these, raise "
+                '"review_round".'
             )
         if not self.people.has_notes:
             found.append(
                 "There are no notes, so the model has only codes and drugs, and a visit is a day with a record."
             )
-        if any(drugs.values()) and not CodeIndex(records.codes).matching(drugs):
+        if self.people.condition.drugs_are_absent(self.people.records):
             found.append(
                 "None of the condition's drugs is in the data, so someone who is treated without a code counts as "
                 "undiagnosed."
@@ -166,12 +159,9 @@ class Ranked:
                 "Charlson index": pd.Categorical.from_codes(rows.charlson_band.astype(int), list(CHARLSON_BANDS)),
             }
         )
-        if ethnicity := dict(
-            self.people.records.engine.rows(
-                f"SELECT person_id, ethnicity FROM {self.people.records.relations['people']} WHERE ethnicity IS NOT "
-                "NULL"
-            )
-        ):
+        records = self.people.records
+        stated = f"SELECT person_id, ethnicity FROM {records.relations['people']} WHERE ethnicity IS NOT NULL"
+        if ethnicity := dict(records.engine.rows(stated)):
             traits["ethnicity"] = rows.person_id.map(ethnicity)
         return traits
 
@@ -193,27 +183,16 @@ class Ranked:
             characteristics("balance", "Balance of cases and controls", self.traits(everyone), groups),
             counts,
         ]
-        return Section(
-            "Cohort",
-            [
-                *parts,
-                *(
-                    flow_of(self.today, "undiagnosed_flow", "those to score", "undiagnosed, and scored")
-                    if self.today
-                    else ()
-                ),
-            ],
-        )
+        if self.today:
+            parts += flow_of(self.today, "undiagnosed_flow", "those to score", "undiagnosed, and scored")
+        return Section("Cohort", parts)
 
     def _scores(self) -> Section:
         evaluation, is_case = self.evaluation, self.evaluation.labelled.is_case
         groups = {"Cases": evaluation.fitted.chances[is_case], "Controls": evaluation.fitted.chances[~is_case]}
         groups |= {"Undiagnosed now": self.scored.score} if self.today else {}
-        note = (
-            "These AUCs are for diagnosed against undiagnosed, among whom some have it. They do not measure detection."
-        )
         weighted = " Controls are weighted to resemble all eligible visits." * (not self.study.is_published)
-        table, roc = evaluation.discrimination(note + weighted)
+        table, roc = evaluation.discrimination(NOT_DETECTION + weighted)
         scale = (
             "A score ranks people. It is on the scale of the matched sample, and is not a probability; nor are the "
             "predictive values for it, below, those of a population."

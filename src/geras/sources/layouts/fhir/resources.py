@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from geras.records.systems import ANY_DIAGNOSES
 from geras.sources.layouts.standards import in_best_system
 
 Json = dict[str, Any]
@@ -36,7 +37,7 @@ _SYSTEMS = {
     for written in addresses.split()
     for address in (f"{start}{written}" for start in ("http://", "https://", "http://www.", "https://www.", "urn:oid:"))
 }
-_DIAGNOSES = {system: system for system in ("icd10cm", "icd10", "icd9cm", "snomed")}
+_DIAGNOSES = {system: system for system in ANY_DIAGNOSES}
 # One address serves ICD-9-CM's diagnoses and its procedures.
 _PROCEDURES = {system: system for system in ("icd10pcs", "icd9proc", "hcpcs", "snomed")} | {"icd9cm": "icd9proc"}
 _DRUGS = {"rxnorm": "rxnorm", "ndc": "ndc"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from geras.errors import GerasError
-from geras.records.sql import first_that_holds, is_in, literal, quoted, select_list
+from geras.records.sql import among, first_that_holds, is_in, literal, quoted, select_list
 from geras.records.systems import CARE_CODES, CLAIM_CODES, US_CHANGE_OVER
 from geras.records.windows import are_shifted
 from geras.sources.cleaning import Cleaning
@@ -237,7 +237,7 @@ def _add(cdm: Cdm, domain: _Domain, table: Table, repeats: str | None, change_ov
     else:
         assembly.without(table, {LOCAL_CODE: "system IS NULL AND drug_name IS NULL"})
     table = table.where("system IS NOT NULL")
-    if repeats and cdm.engine.any(f"{table.relation} WHERE {(again := f'_at IN (SELECT _at FROM {repeats})')}"):
+    if repeats and cdm.engine.any(f"{table.relation} WHERE {(again := among(repeats, '_at'))}"):
         table = assembly.without(table, {_REPEAT: again}).stored()
     if domain.stem == "condition" or cdm.engine.any(table.relation):
         assembly.add("events", table, mapping)
