@@ -100,7 +100,7 @@ def generate(reader, rows, target):
     folder.rename(target)
 
 
-def served(folder, stack):
+def served(folder, stack, driver):
     sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
     import postgres
 
@@ -108,7 +108,7 @@ def served(folder, stack):
     for file in folder.glob("*.csv"):
         with file.open("rb") as csv:
             server.load(file.stem, csv)
-    return server.url()
+    return server.url().replace("://", f"+{driver}://")
 
 
 def digest(scores):
@@ -122,6 +122,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, default=4_000_000)
     parser.add_argument("--only", default=",".join(SHARES))
+    parser.add_argument("--driver", default="pg8000", help="for PostgreSQL")
     options = parser.parse_args()
     answers = {}
     print("| reader | diagnoses | MB on disk | seconds | diagnoses a second | peak MB |\n" + "| --- " * 6 + "|")
@@ -132,7 +133,7 @@ def main():
                 apart(generate, reader, rows, folder)
             with ExitStack() as stack:
                 data = f"sqlite:///{folder}/omop.db" if reader == "omop-sqlite" else folder
-                data = served(folder, stack) if reader == "omop-postgresql" else data
+                data = served(folder, stack, options.driver) if reader == "omop-postgresql" else data
                 seconds, peak, _ = run([GERAS, "score", data, "-o", scores, "--instrument", "charlson"])
             if answers.setdefault(rows, found := digest(scores)) != found:
                 raise SystemExit(f"{reader} gives other scores than an earlier reader of the same {rows:,} rows.")

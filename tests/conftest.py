@@ -9,11 +9,20 @@ import geras
 import spark
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
-settings.load_profile("quick")
+settings.register_profile("spark", settings.get_profile("quick"), max_examples=5, phases=["explicit", "generate"])
 
 
 def pytest_addoption(parser):
     parser.addoption("--on-spark", action="store_true", help="run every query on Spark, which is many times slower")
+
+
+def pytest_configure(config):
+    settings.load_profile("spark" if config.getoption("--on-spark") else "quick")
+
+
+def pytest_runtest_setup(item):
+    if item.config.getoption("--on-spark") and (mark := item.get_closest_marker("not_on_spark")):
+        pytest.skip(*mark.args)
 
 
 def pytest_collection_modifyitems(items):

@@ -151,6 +151,7 @@ def test_every_instrument_against_the_naive_scorer(seed, several_dates):
         assert len(set(expected)) > 5
 
 
+@pytest.mark.not_on_spark("only DuckDB takes people in slices")
 def test_people_taken_a_slice_at_a_time_get_the_same_scores(monkeypatch):
     expected, create = geras.score(SAMPLE, as_of="last-diagnosis"), Engine.table
     refused = []

@@ -152,7 +152,7 @@ def test_check_accounts_for_the_sample(capsys):
         1,
         1,
     )
-    assert run(capsys, "check", SAMPLE) == (0, f"{found}\n")
+    assert (main(["check", str(SAMPLE)]), capsys.readouterr().out) == (0, f"{found}\n")
 
 
 def test_the_report_is_one_page_with_the_tables_own_figures(tmp_path):

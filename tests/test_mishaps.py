@@ -115,6 +115,7 @@ def test_a_damaged_copy_in_a_cache_is_converted_again(tmp_path):
     assert scores(data, cache=cache) == {"a": 1, "b": 0}
 
 
+@pytest.mark.not_on_spark("Spark keeps no checkpoints")
 def test_damaged_readings_and_checkpoints_are_read_again(saved, monkeypatch):
     first = screen(saved, out := saved / "list.csv")
     flip(saved / "list.readings", 200)

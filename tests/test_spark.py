@@ -16,9 +16,12 @@ import geras
 import spark as spark_session
 from helpers import SAMPLE, absent, error_of, scores, table, write
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning", "ignore:PySpark does not"
-)
+pytestmark = [
+    pytest.mark.not_on_spark("these start a cluster of their own"),
+    pytest.mark.filterwarnings(
+        "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning", "ignore:PySpark does not"
+    ),
+]
 
 
 @pytest.fixture(scope="module")

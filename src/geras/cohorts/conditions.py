@@ -61,7 +61,11 @@ class Condition:
             for word in self.specialties
         )
         counts = any_of(["specialty IS NULL", *fits]) if self.specialties else "TRUE"
-        return f"SELECT person_id FROM ({events_with(records, [self.cases])}) WHERE {counts}"
+        # A table, or the engine would look for each word in every event's specialty before it joined the codes.
+        coded = records.engine.table(
+            f"SELECT DISTINCT person_id, specialty FROM ({events_with(records, [self.cases])})"
+        )
+        return f"SELECT person_id FROM {coded} WHERE {counts}"
 
 
 def find_condition(given: Any, name: str | None, records: Records) -> Condition:

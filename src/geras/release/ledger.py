@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from geras.release.suppression import Count, Sum, to_hide
 
@@ -37,11 +38,10 @@ class Ledger:
     def is_small(self, people: "pd.Series[int]") -> bool:
         return 0 < int(people.nunique()) < self.floor
 
-    def count(self, people: "pd.Series[int]") -> Count:
-        units = people.to_numpy(int)
-        if people.duplicated().any():
-            units = units + self._size * people.groupby(units).cumcount().to_numpy()
-        return self._of(int.from_bytes(np.packbits(np.bincount(units) > 0, bitorder="little").tobytes(), "little"))
+    def count(self, people: ArrayLike) -> Count:
+        rows = np.bincount(np.asarray(people, int), minlength=self._size)
+        bits = np.packbits(rows > np.arange(rows.max())[:, None], bitorder="little")
+        return self._of(int.from_bytes(bits.tobytes(), "little"))
 
     def _of(self, bits: int) -> Count:
         if bits not in self._counts:
@@ -60,10 +60,10 @@ class Ledger:
         columns = [np.asarray(factor, object) for factor in factors]
         known = ~np.any([pd.isna(column) for column in columns], axis=0) if columns else np.ones(len(people), bool)
         masks = [_masks(column[known]) for column in columns]
-        people, cells = people[known], {}
+        kept, cells = people.to_numpy(int)[known], {}
         for key in product(*([*levels, ALL] for levels in masks)):
             chosen = [levels[level] for levels, level in zip(masks, key, strict=True) if level is not ALL]
-            cells[key] = self.count(people[np.all(chosen, axis=0)] if chosen else people)
+            cells[key] = self.count(kept[np.all(chosen, axis=0)] if chosen else kept)
         for key, place in product(cells, range(len(masks))):
             if key[place] is ALL:
                 self.adds_up(cells[key], (cells[(*key[:place], level, *key[place + 1 :])] for level in masks[place]))

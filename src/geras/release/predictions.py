@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from geras.features.people import subgroups
 from geras.release.drafts import DETAIL, HIDDEN, MAIN, TOTAL, Draft, has_no_small_cell, kept_apart
 from geras.release.ledger import ALL, Cells, Ledger
 from geras.release.people import bars
@@ -16,7 +17,7 @@ from geras.report.exportable import Predictions
 from geras.report.findings import Figure, capital
 from geras.stats import prediction
 from geras.stats.labelled import Labelled
-from geras.studies.shared.evaluation import performance, subgroups
+from geras.stats.prediction import performance
 
 _GRID = (0.5, 0.1, 0.3, 0.2, 0.05, 0.7, 0.4, 0.15, 0.6, 0.8, 0.9, 0.02)
 _ACCURACY = {"Flagged": "flagged:percent", "Sensitivity": "sensitivity:percent", "Specificity": "specificity:percent"}

@@ -14,7 +14,7 @@ from geras.stats.chart_review import Reviewed
 from geras.stats.discrimination import auc
 from geras.stats.estimates import attempt
 from geras.stats.labelled import Labelled
-from geras.studies.shared.evaluation import performance
+from geras.stats.prediction import performance
 
 _WITHOUT_END = 10**4  # Strata this many times their size make the intervals describe the model, and not these people.
 _MEASURES = {

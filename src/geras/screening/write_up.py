@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from geras.errors import counted
+from geras.features.people import subgroups
 from geras.instruments.definition import built_in
 from geras.report.findings import Section, Table, capital
 from geras.report.pages import render_page
@@ -18,7 +19,6 @@ from geras.screening.listing import INSTRUMENTS, Listing
 from geras.screening.selection import BELOW, SAMPLED, SELECTED, ties_left_off
 from geras.stats.estimates import attempt
 from geras.stats.labelled import Labelled
-from geras.studies.shared.evaluation import subgroups
 from geras.studies.shared.frozen import COUNT, MATCHED, PROBABILITY
 
 MOST_ON_THE_PAGE = 2000

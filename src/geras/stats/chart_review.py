@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import stats
 
 from geras.stats.discrimination import area
 from geras.stats.estimates import Estimate, Floats, NotEstimableError
@@ -113,6 +112,8 @@ class PapersLine:
         return cls(pd.DataFrame({"midpoint": (BINS[seen] + BINS[seen + 1]) / 2, "rate": rates}))
 
     def regression(self) -> dict[str, float]:
+        from scipy import stats
+
         fit = stats.linregress(self.bins.midpoint, self.bins.rate)
         t = abs(fit.intercept) / fit.intercept_stderr if fit.intercept_stderr > 0 else np.nan
         line = {"intercept": fit.intercept, "intercept_p": 2 * stats.t.sf(t, len(self.bins) - 2)}

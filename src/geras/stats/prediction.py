@@ -1,14 +1,18 @@
 """What predicted probabilities are worth in use: calibration, thresholds and net benefit."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import logit
 
-from geras.stats.estimates import INTERCEPT, Estimate, Floats, NotEstimableError
+from geras.stats.discrimination import auc
+from geras.stats.estimates import INTERCEPT, Estimate, Floats, NotEstimableError, attempt
 from geras.stats.labelled import Labelled
 from geras.stats.regression import logistic
 
+MIN_IN_A_SUBGROUP = 10
 _CASES_PER_BIN = 10
 
 
@@ -27,6 +31,24 @@ def calibration_intercept(labelled: Labelled, chances: Floats) -> Estimate:
 
 def brier(labelled: Labelled, chances: Floats) -> Estimate:
     return labelled.mean(np.square(chances - labelled.is_case)).within(0, 1)
+
+
+def performance(labelled: Labelled, chances: Floats) -> dict[str, Any]:
+    size = {"rows": len(labelled), "cases": int(labelled.is_case.sum())}
+    if not is_large(labelled):
+        return size | {"auc": np.nan, "auc_problem": "too few"}
+    measures = {
+        "auc": auc,
+        "slope": calibration_slope,
+        "intercept": calibration_intercept,
+        "brier": brier,
+    }
+    found = {key: value for name, f in measures.items() for key, value in attempt(name, f, labelled, chances).items()}
+    return size | {key: value for key, value in found.items() if not key.endswith("_p")}
+
+
+def is_large(labelled: Labelled) -> bool:
+    return bool(min(labelled.is_case.sum(), (~labelled.is_case).sum()) >= MIN_IN_A_SUBGROUP)
 
 
 def calibration_curve(labelled: Labelled, chances: Floats, bins: int = 10) -> pd.DataFrame:

@@ -1,4 +1,7 @@
-"""Odds ratios and rate ratios, on statsmodels' likelihoods. A fit that separates or does not converge raises."""
+"""Odds ratios and rate ratios, on statsmodels' likelihoods. A fit that separates or does not converge raises.
+
+statsmodels is imported by the first fit, since that takes longer than a small monthly list, which needs none.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -9,11 +12,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import linalg, optimize
-from statsmodels.discrete.count_model import ZeroInflatedNegativeBinomialP, ZeroInflatedPoisson
-from statsmodels.discrete.discrete_model import NegativeBinomialP, Poisson
-from statsmodels.genmod.families import Binomial
-from statsmodels.genmod.generalized_linear_model import GLM
-from statsmodels.tools.numdiff import approx_fprime
 
 from geras.stats.estimates import Design, Fit, Floats, NotEstimableError, covariance_at_top, sandwich
 
@@ -35,13 +33,20 @@ def logistic(
         raise NotEstimableError("everyone has the outcome" if outcome.any() else "no events")
     design = Design.of(terms)
     with _quietly():
-        model = GLM(outcome, design.matrix, Binomial(), offset=offset, var_weights=weights)
+        model = _binomial(outcome, design.matrix, offset=offset, var_weights=weights)
         result = model.fit(tol=1e-10)
         information, scores = -model.hessian(result.params, 1, observed=False), model.score_obs(result.params, 1)
     covariance = covariance_at_top(information, scores.sum(axis=0), design.names)
     if (model.var_weights != 1).any() or (people is not None and pd.Index(people).has_duplicates):
         covariance = sandwich(covariance, scores, people)
     return _in_units(result.params, covariance, result.llf, design.names, design.to_units)
+
+
+def _binomial(outcome: ArrayLike, terms: Floats, **options: Any) -> Any:
+    from statsmodels.genmod.families import Binomial
+    from statsmodels.genmod.generalized_linear_model import GLM
+
+    return GLM(outcome, terms, Binomial(), **options)
 
 
 def count_model(
@@ -54,6 +59,9 @@ def count_model(
     robust: bool = False,
 ) -> Fit:
     """Poisson, or negative binomial if `dispersed`. With `zero_terms`, which may have no columns, zero-inflated."""
+    from statsmodels.discrete.count_model import ZeroInflatedNegativeBinomialP, ZeroInflatedPoisson
+    from statsmodels.discrete.discrete_model import NegativeBinomialP, Poisson
+
     counts = np.asarray(counts, float)
     if not counts.any():
         raise NotEstimableError("no events")
@@ -70,7 +78,7 @@ def count_model(
         kind = ZeroInflatedNegativeBinomialP if dispersed else ZeroInflatedPoisson
         likelihood = _Likelihood(kind(counts, design.matrix, zeros.matrix, exposure=time), dispersed)
         with _quietly():  # There can be several peaks. Like R's pscl, start from every zero being an excess one.
-            of_zeros = GLM(counts == 0, zeros.matrix, Binomial()).fit(maxiter=8).params
+            of_zeros = _binomial(counts == 0, zeros.matrix).fit(maxiter=8).params
         top = likelihood.top(np.append(of_zeros, top))
         if likelihood.value(top) < plain + _NEGLIGIBLE:
             raise NotEstimableError("no excess zeros")
@@ -107,6 +115,8 @@ class _Likelihood:
         return self.scores(point).sum(axis=0)
 
     def information(self, point: Floats) -> Floats:
+        from statsmodels.tools.numdiff import approx_fprime
+
         # statsmodels' own Hessian of the zero-inflated Poisson gives standard errors up to 8% below R's.
         slopes: Floats = approx_fprime(point, self.gradient, epsilon=1e-5, centered=True).reshape(len(point), -1)
         return -(slopes + slopes.T) / 2

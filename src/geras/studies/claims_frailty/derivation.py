@@ -99,7 +99,7 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
         evaluation=replace(judged, rivals=rivals),
         elsewhere=evaluation.elsewhere(fitter, fitter.predictor(lasso, features), rows, held_out) if held_out else None,
         others=others,
-        validity=Validity(firsts, is_frail, outcomes, horizon, study.is_published, run.steps) if outcomes else None,
+        validity=Validity(firsts, is_frail, outcomes, horizon, study.is_published, run) if outcomes else None,
         cautions=cautions,
     ).findings()
 

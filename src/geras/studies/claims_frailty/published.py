@@ -43,7 +43,7 @@ def run(study: ClaimsFrailty, run: Run) -> Findings:
     outcomes, cautions = followed(cohort, study, horizon, own)
     scored.sort(key=lambda other: other.is_frail(rows).nunique() < 2)
     frail = pd.DataFrame({other.rule: other.is_frail(rows) for other in scored})
-    validity = Validity(rows, frail, outcomes, horizon, study.is_published, run.steps)
+    validity = Validity(rows, frail, outcomes, horizon, study.is_published, run)
     if not outcomes or validity.ratios.events.max() < 10:
         events = ", ".join(f"{outcome_in_words(name)} {found.happened.sum():,}" for name, found in outcomes.items())
         raise cohort.error(

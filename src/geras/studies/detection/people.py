@@ -1,6 +1,9 @@
 """Why each person has their score: the features that moved it most, with their dated evidence."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -69,17 +72,19 @@ def explained(
         cues = {name: cue for name in asked.name.unique() if (cue := kinds.cue_of(name))}
         quoted = passages(cohort, said, asked.drop_duplicates(["row", "name"]), cues, threads)
         found = pd.concat([quoted, found]).drop_duplicates(["row", "name"])
-    by_row = dict(iter(found[found.row.isin(rows.index[order])].fillna({"evidence": ""}).groupby("row")))
+    by_row: dict[int, dict[str, Any]] = defaultdict(dict)
+    for record in found[found.row.isin(rows.index[order])].fillna({"evidence": ""}).itertuples():
+        by_row[record.row][record.name] = record
     return [
-        _explained(rows.iloc[place], chances[place], by_row[rows.index[place]].set_index("name"), *parts[place])
-        for place in order
+        _explained(row, chances[place], by_row[row.Index], *parts[place])
+        for place, row in zip(order, rows.iloc[order].itertuples(), strict=True)
     ]
 
 
 def _explained(
     row: Any,
     chance: float,
-    found: pd.DataFrame,
+    found: Mapping[str, Any],
     verdict: Verdict,
     start: float,
     moved: float,
@@ -87,11 +92,13 @@ def _explained(
 ) -> Explained:
     bars = [_bar(name, value, share, found) for name, value, share in top]
     bars.append(Bar("Everything else", "", moved - sum(bar.log_odds for bar in bars)))
-    in_notes = found[found.index.map(kind_of).isin([kinds.TERM, kinds.FINDING]) & (found.evidence != "")]
+    in_notes = [one for name, one in found.items() if kind_of(name) in (kinds.TERM, kinds.FINDING) and one.evidence]
     if verdict.reading.lift_above is not None and (lift := float(logit(chance)) - start - moved) > 1e-4:
-        terms = ", ".join(thing_of(name) for name in found.index if kind_of(name) == kinds.TERM)
+        terms = ", ".join(thing_of(name) for name in found if kind_of(name) == kinds.TERM)
         bars.append(Bar("Lifted above the threshold", f"for: {terms}", lift))
-    passages = in_notes.sort_values("date", ascending=False).drop_duplicates("evidence")
+    passages: dict[str, Any] = {}
+    for one in sorted(in_notes, key=attrgetter("date", "name"), reverse=True):
+        passages.setdefault(one.evidence, one)
     return Explained(
         person_id=row.person_id,
         about=f"{capital(row.sex)}, aged {row.age:.0f} on {row.index_date:%Y-%m-%d}",
@@ -101,13 +108,13 @@ def _explained(
         threshold=verdict.reading.threshold,
         model=f"{LEARNERS[verdict.learner].title}; {APPROACHES[verdict.approach].lower()}",
         bars=bars,
-        passages=[(f"{p.date:%Y-%m-%d}", in_words(p.Index), p.evidence) for p in passages.itertuples()],
+        passages=[(f"{p.date:%Y-%m-%d}", in_words(p.name), p.evidence) for p in passages.values()],
     )
 
 
-def _bar(name: str, value: float, share: float, found: pd.DataFrame) -> Bar:
+def _bar(name: str, value: float, share: float, found: Mapping[str, Any]) -> Bar:
     kind, bar = kind_of(name), Bar(in_words(name), "", float(share))
-    record = found.loc[name] if name in found.index else None
+    record = found.get(name)
     dated = f"{record.date:%Y-%m-%d}: {record.evidence}" if record is not None and record.evidence else ""
     if kind == kinds.PERSON:
         is_flag = value in (0, 1) and "log2" not in name

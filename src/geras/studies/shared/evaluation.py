@@ -1,17 +1,16 @@
 """How good a model's out-of-fold predictions are: beside the baselines, in use, by subgroup, and elsewhere."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from geras.errors import GerasError
 from geras.features.matrix import Features
-from geras.features.people import age_and_sex, amount_of_care
+from geras.features.people import age_and_sex, amount_of_care, subgroups
 from geras.models.cross_fitting import CrossFitted, Fitter
 from geras.models.folds import Split, fold_numbers, forward_in_time, leaving_out
 from geras.models.linear import Logistic
@@ -21,10 +20,10 @@ from geras.stats import prediction
 from geras.stats.discrimination import area, auc, auc_difference, roc
 from geras.stats.estimates import Floats, NotEstimableError, attempt
 from geras.stats.labelled import Labelled
+from geras.stats.prediction import MIN_IN_A_SUBGROUP, is_large, performance
 from geras.studies.study import AnyStudy
 
 AGE_AND_SEX, WITH_CARE = "Age and sex", "Age, sex and amount of care"
-MIN_IN_A_SUBGROUP = 10
 MAX_SITES = 50
 _SLIGHT = 0.005  # A difference in AUC that rounds to nothing.
 _EVERYONE = "Assess everyone"
@@ -211,7 +210,7 @@ class Evaluation:
             for level, members in levels.items():
                 some = self.labelled[members]
                 lines.append({"factor": factor, "level": level} | performance(some, chances[members]))
-                if _is_large(some):
+                if is_large(some):
                     lines[-1] |= prediction.accuracy(some, flagged[members])
                     large[level] = (some, chances[members])
             if large:
@@ -254,32 +253,6 @@ def agreement_table(lines: Sequence[Mapping[str, Any]], items: str, group: str =
     return Table(
         "agreement", "Agreement between reviewers, before adjudication", pd.DataFrame(lines), shown, group=group
     )
-
-
-def performance(labelled: Labelled, chances: Floats) -> dict[str, Any]:
-    size = {"rows": len(labelled), "cases": int(labelled.is_case.sum())}
-    if not _is_large(labelled):
-        return size | {"auc": np.nan, "auc_problem": "too few"}
-    measures = {
-        "auc": auc,
-        "slope": prediction.calibration_slope,
-        "intercept": prediction.calibration_intercept,
-        "brier": prediction.brier,
-    }
-    found = {key: value for name, f in measures.items() for key, value in attempt(name, f, labelled, chances).items()}
-    return size | {key: value for key, value in found.items() if not key.endswith("_p")}
-
-
-def _is_large(labelled: Labelled) -> bool:
-    return bool(min(labelled.is_case.sum(), (~labelled.is_case).sum()) >= MIN_IN_A_SUBGROUP)
-
-
-def subgroups(rows: pd.DataFrame) -> Iterator[tuple[str, dict[str, NDArray[np.bool_]]]]:
-    bands = pd.cut(rows.age, [-1, 64, 74, 84, 200], labels=["under 65", "65 to 74", "75 to 84", "85 or more"])
-    for factor, values in {"Sex": rows.sex, "Race": rows.race.str.replace("_", " "), "Age": bands}.items():
-        if values.notna().any():
-            levels = {level: values.isin([level]).to_numpy() for level in values.dropna().sort_values().unique()}
-            yield factor, levels | ({"unknown": values.isna().to_numpy()} if values.isna().any() else {})
 
 
 class Studied(Protocol):

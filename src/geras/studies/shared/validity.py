@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain, product
 from typing import Any
+from warnings import catch_warnings
 
 import numpy as np
 import pandas as pd
@@ -12,12 +14,14 @@ from scipy.stats import fisher_exact
 from geras import progress
 from geras.cohorts.follow_up import ADMISSION, DEATH, NURSING_HOME, REPEATING
 from geras.features.people import age_and_sex, own_terms
+from geras.parallel import in_parallel
 from geras.report import figures
 from geras.report.findings import Figure, Headline, Section, Table, capital, cell, headline, in_a_list, period
 from geras.stats import survival
 from geras.stats.estimates import Estimate, Fit, NotEstimableError, attempt
 from geras.stats.regression import count_model, logistic
-from geras.store.steps import Steps, fingerprint
+from geras.store.steps import fingerprint
+from geras.studies.study import Run
 
 MIN_EVENTS = 10
 RATIOS = {"Outcome": "analysis", "": "measure", "People": "people:count", "Events": "events:count"}
@@ -45,7 +49,7 @@ class Validity:
     outcomes: Mapping[str, pd.DataFrame]
     horizon: int
     published: bool
-    steps: Steps
+    run: Run
 
     @cached_property
     def _adjusters(self) -> pd.DataFrame:
@@ -59,19 +63,20 @@ class Validity:
 
     @cached_property
     def ratios(self) -> pd.DataFrame:
-        lines: list[dict[str, Any]] = []
-        pairs = [(index, name) for index in self.frail for name in self.outcomes]
-        with progress.step("Fitting the outcomes", lambda: done / len(pairs)):
-            for done, (index, name) in enumerate(pairs):  # noqa: B007
-                terms = self._adjusters.assign(**{_FRAIL: self.frail[index]}).dropna().astype(float)
-                outcome = self.outcomes[name][self.outcomes[name].index.isin(terms.index)]
-                terms = terms.loc[outcome.index]
-                key = fingerprint(
-                    name, self.horizon, self.published, list(terms), terms.to_numpy(), outcome.to_numpy(float)
-                )
-                found = self.steps.rows("ratios", key, partial(self._lines, name, outcome, terms))
-                lines += [{"index": index, "outcome": name} | line for line in found]
-        return pd.DataFrame(lines)
+        tasks, done = [], list[list[dict[str, Any]]]()
+        for index, name in product(self.frail, self.outcomes):
+            terms = self._adjusters.assign(**{_FRAIL: self.frail[index]}).dropna().astype(float)
+            outcome = self.outcomes[name][self.outcomes[name].index.isin(terms.index)]
+            tasks.append((index, name, outcome, terms.loc[outcome.index]))
+        # Each fit silences its warnings, and threads that did so in turn could leave them silenced for good.
+        with progress.step("Fitting the outcomes", lambda: len(done) / len(tasks)), catch_warnings(action="ignore"):
+            done.extend(in_parallel(lambda task: self._step(*task), tasks, self.run.threads))
+        return pd.DataFrame(chain.from_iterable(done))
+
+    def _step(self, index: str, name: str, outcome: pd.DataFrame, terms: pd.DataFrame) -> list[dict[str, Any]]:
+        key = fingerprint(name, self.horizon, self.published, list(terms), terms.to_numpy(), outcome.to_numpy(float))
+        found = self.run.steps.rows("ratios", key, partial(self._lines, name, outcome, terms))
+        return [{"index": index, "outcome": name} | line for line in found]
 
     def analysed(self, outcome: pd.DataFrame, measure: str) -> pd.DataFrame:
         return outcome[outcome.in_reach] if measure == "OR" and not self.published else outcome

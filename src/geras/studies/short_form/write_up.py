@@ -33,7 +33,8 @@ from geras.stats.agreement import mcc, mcc_difference
 from geras.stats.discrimination import auc
 from geras.stats.estimates import attempt
 from geras.stats.labelled import Labelled
-from geras.studies.shared.evaluation import AGE_AND_SEX, MIN_IN_A_SUBGROUP, Evaluation, Rival
+from geras.stats.prediction import is_large
+from geras.studies.shared.evaluation import AGE_AND_SEX, Evaluation, Rival
 from geras.studies.short_form.exportable import MEASURES, exportable
 from geras.studies.short_form.form import DEFINITION, PAGE, Form
 from geras.studies.short_form.respondents import Respondents
@@ -53,7 +54,7 @@ def _performance(labelled: Labelled, found: CrossFitted) -> dict[str, Any]:
     tested = ~np.isnan(found.chances)
     some, flagged = labelled[tested], found.flagged[tested]
     line: dict[str, Any] = {"rows": len(some), "cases": int(some.is_case.sum())}
-    if min(line["cases"], len(some) - line["cases"]) < MIN_IN_A_SUBGROUP:
+    if not is_large(some):
         return line | {"mcc": np.nan, "mcc_problem": "too few"}
     line |= mcc(some, flagged).named("mcc") | prediction.accuracy(some, flagged)
     return line | attempt("auc", auc, some, found.chances[tested])

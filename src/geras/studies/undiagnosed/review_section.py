@@ -15,9 +15,9 @@ from geras.review.agreement import agreement
 from geras.stats.chart_review import PapersLine, Reviewed, area_under
 from geras.stats.discrimination import roc
 from geras.stats.estimates import NotEstimableError, attempt
-from geras.stats.prediction import log_odds
+from geras.stats.prediction import is_large, log_odds
 from geras.stats.regression import logistic
-from geras.studies.shared.evaluation import MIN_IN_A_SUBGROUP, agreement_table
+from geras.studies.shared.evaluation import agreement_table
 from geras.studies.undiagnosed.charts import Sample, strata
 from geras.studies.undiagnosed.settings import Undiagnosed
 
@@ -90,7 +90,7 @@ class Review:
     def calibration(self, scores: Any) -> list[float]:
         """The intercept and slope that take a score's log-odds to those of having it, once they are known."""
         found = self.reviewed.get("no")
-        if not (found and self.describes(scores)) or np.bincount(found.has_it, minlength=2).min() < MIN_IN_A_SUBGROUP:
+        if not (found and self.describes(scores) and is_large(found.labelled)):
             return []
         with suppress(NotEstimableError):
             fit = logistic(found.has_it, pd.DataFrame({"score": log_odds(found.score)}), found.labelled.weights)
