@@ -241,7 +241,9 @@ def test_experts_who_saw_the_ranking_are_judged_on_other_people(tmp_path):
     marked = sheet.assign(keep=np.where(sheet.term == "a rollator", "yes", ""))
     found = geras.run(study, tmp_path, terms=[marked, marked, table("term\ncane")])
     assert found["terms"] == ["a rollator"] and 0.6 < found["rows_judged"] / found["rows"] < 0.8
-    assert geras.run(study, tmp_path, terms=marked, terms_chosen_blind=True)["rows_judged"] == found["rows"]
+    blind = geras.run(study, tmp_path, terms=table("term\na rollator\na pogo stick"), terms_chosen_blind=True)
+    assert blind["rows_judged"] == found["rows"]
+    assert "affirms 1 of the experts" in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "keep 0 terms" in error_of(geras.run, study, tmp_path, terms=sheet)
     with Reviews(tmp_path) as reviews:
         for term, *answers in (("a rollator", "yes", "yes"), ("today", "yes", "no"), ("came", "no", "no")):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from geras.text import patterns
 from geras.text.lexicon import built_in, of_terms
-from geras.text.reader import Reader
+from geras.text.reader import PhraseReader, Reader
 
 LINES = Path(__file__).with_name("mention_sentences.txt").read_text(encoding="utf-8").split("\n")
 CASES = [[part.strip().replace("\\n", "\n") for part in line.split("=>")] for line in LINES if "=>" in line]
@@ -140,3 +140,19 @@ def test_threads_share_a_reader():
     notes = pa.array([note for note, _ in CASES] * 5)
     with ThreadPoolExecutor(4) as pool:
         assert all(table == READER.mentions(notes) for table in pool.map(READER.mentions, [notes] * 8))
+
+
+@pytest.mark.parametrize(
+    ("phrase", "text", "statuses"),
+    [
+        ("device cane", "Assistive device: cane", ["present"]),
+        ("b low", "B12 low.", ["present"]),
+        ("grip kg", "Grip (14.5 kg)", ["present"]),
+        ("cane walker", "No cane/walker.", ["absent"]),
+        ("device cane", "No device. Cane is at home.", []),
+        ("device cane", "Device\nCane", []),
+        ("stage 3", "Stage 2, 3 falls", []),
+    ],
+)
+def test_a_phrase_is_found_as_its_ngram_is_across_signs_but_not_sentences(phrase, text, statuses):
+    assert PhraseReader([phrase]).mentions(pa.array([text]))["status"].to_pylist() == statuses

@@ -4,17 +4,19 @@ import numpy as np
 import pyarrow as pa
 
 from geras.text.kernels import inner, kernel
-from geras.text.tags import LINE, MID_TERM, NUMBER, TERM, WRAPPED
-from geras.text.tokens import EMPTY, Hashes, Ints, Text, Tokens, tokenise
+from geras.text.tags import LINE, MID_TERM, NUMBER, SPACED, TERM, TITLED, WORD, WRAPPED
+from geras.text.tokens import EMPTY, PRIME, Hashes, Ints, Text, Tokens, tokenise
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
+_STOPS = tuple(np.uint64((int(EMPTY) ^ ord(sign)) * int(PRIME) % 2**64) for sign in ".!?")  # Their hashes.
 
 
 class Phrases:
     """A hash table of every beginning of every phrase. Keys of 64 bits make a false match too rare to meet."""
 
-    def __init__(self, phrases: pa.Array) -> None:
-        text = Text(phrases)
+    def __init__(self, phrases: pa.Array, loosely: bool = False) -> None:
+        """`loosely` lets numbers and signs stand between a phrase's words, as they may in an n-gram."""
+        self._loosely, text = loosely, Text(phrases)
         tokens = tokenise(text)
         slots = 1 << (2 * len(tokens.starts) + 1).bit_length()
         self._keys, self._numbers = np.zeros(slots, np.uint64), np.full(slots, -1, np.int64)
@@ -27,7 +29,7 @@ class Phrases:
         A phrase may not run into the middle of a term that has been tagged.
         """
         lengths, numbers = np.zeros((2, len(tokens.tags)), np.int64)
-        _match(tokens.hashes, tokens.tags, self._keys, self._numbers, lengths, numbers)
+        _match(tokens.hashes, tokens.tags, self._keys, self._numbers, self._loosely, lengths, numbers)
         return lengths, numbers
 
 
@@ -40,6 +42,11 @@ def _step(key: np.uint64, token: np.uint64, keys: Hashes) -> tuple[np.uint64, in
     while keys[slot] and keys[slot] != key:
         slot = (slot + 1) & (len(keys) - 1)
     return key, slot
+
+
+@inner
+def _ends_sentence(hashes: Hashes, tags: Ints, at: int) -> bool:
+    return hashes[at] in _STOPS and (at + 1 == len(tags) or tags[at + 1] & (SPACED | TITLED) != 0)
 
 
 @kernel
@@ -56,17 +63,21 @@ def _insert(hashes: Hashes, edges: Ints, keys: Hashes, numbers: Ints, first_alik
 
 
 @kernel
-def _match(hashes: Hashes, tags: Ints, keys: Hashes, numbers: Ints, lengths: Ints, found: Ints) -> None:
+def _match(hashes: Hashes, tags: Ints, keys: Hashes, numbers: Ints, loosely: bool, lengths: Ints, found: Ints) -> None:
     for first in range(len(tags)):
         for any_number in range(2):  # Numbers as they are written, then as the wildcard.
-            key, seen = _MIX, 0
+            key, seen, has_skipped = _MIX, 0, False
             for at in range(first, len(tags)):
                 if at > first and tags[at] & (LINE | WRAPPED) == LINE:
                     break
                 seen |= tags[at]
-                key, slot = _step(key, EMPTY if any_number and tags[at] & NUMBER else hashes[at], keys)
-                if not keys[slot]:
-                    break
+                longer, slot = _step(key, EMPTY if any_number and tags[at] & NUMBER else hashes[at], keys)
+                if not keys[slot] or (has_skipped and not tags[at] & WORD):
+                    if not loosely or at == first or tags[at] & WORD or _ends_sentence(hashes, tags, at):
+                        break
+                    has_skipped = True
+                    continue
+                key, has_skipped = longer, False
                 cuts_term = at + 1 < len(tags) and tags[at + 1] & MID_TERM and not tags[first] & TERM
                 if numbers[slot] >= 0 and at - first >= lengths[first] and not cuts_term:
                     lengths[first], found[first] = at - first + 1, numbers[slot]

@@ -62,9 +62,9 @@ class _Parsed:
 class Reader:
     """Threads may share one. Give it a megabyte or so of notes at a time."""
 
-    def __init__(self, lexicon: Lexicon) -> None:
+    def __init__(self, lexicon: Lexicon, loosely: bool = False) -> None:
         self.lexicon, self._rules = lexicon, rules()
-        self._terms = Phrases(lexicon.entries["term"])
+        self._terms = Phrases(lexicon.entries["term"], loosely)
         concepts = lexicon.entries["concept"].combine_chunks().dictionary_encode()
         roles, alike = lexicon.entries["role"].to_numpy(), self._terms.first_alike
         self._names = concepts.dictionary
@@ -184,7 +184,7 @@ class Reader:
 
 
 class PhraseReader:
-    """Finds each phrase as its own concept. A reader takes one of two that overlap, so this has several."""
+    """Finds each phrase or n-gram as its own concept. A reader takes one of two that overlap, so this has several."""
 
     def __init__(self, phrases: Iterable[str]) -> None:
         layers: list[tuple[set[str], dict[str, str]]] = []
@@ -194,7 +194,7 @@ class PhraseReader:
                 layers.append(layer := (set(), {}))
             layer[0].update(words)
             layer[1][phrase] = phrase
-        self._readers = [Reader(of_terms(terms)) for _, terms in layers]
+        self._readers = [Reader(of_terms(terms), loosely=True) for _, terms in layers]
         self._none = Reader(built_in()).mentions(pa.array([""]))
 
     def mentions(self, texts: pa.Array) -> pa.Table:

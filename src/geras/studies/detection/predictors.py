@@ -188,7 +188,8 @@ def note_reader(coding: Coding, ngrams: Sequence[str] = ()) -> NoteReader:
 
     names = [concept + _IN_A_NOTE if concept in scales() else f"{FINDING}: {concept}" for concept in concepts]
     names += [f"{TERM}: {term}" for term in terms] + [f"{WORDS}: {words}" for words in ngrams]
-    return NoteReader(names, read, (built_in().identity, coding.published, (coding.sentences or built_in()).identity))
+    key = (built_in().identity, (coding.sentences or built_in()).identity, coding.published)
+    return NoteReader(names, read, key)
 
 
 def _selecting(coding: Coding) -> Callable[[pa.Array], tuple[Any, pa.Array]]:

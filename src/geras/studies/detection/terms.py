@@ -72,6 +72,7 @@ def experts_terms(given: Sequence[Any], records: Records, folder: Path) -> list[
 @dataclass(frozen=True)
 class Ranking:
     parts: list[str | Table | Figure]
+    unmet: list[str]  # Those of the chosen terms that count for no one.
 
     @classmethod
     def offered(
@@ -95,6 +96,7 @@ class Ranking:
             predictors.matrix([f"{TERM}: {t}" for t in predictors.coding.terms]),
             is_case | ~is_case,
         )
+        unmet = [term for term in used.term[used.cases + used.controls == 0] if term in chosen]
         whose = "Your experts' terms" if chosen else "The terms that the paper's experts kept"
         parts: list[str | Table | Figure] = [Table("terms", whose, used, {"Term": "term", **_SHARES})]
         if not (
@@ -102,7 +104,7 @@ class Ranking:
             and 0 < is_case[development].sum() < development.sum()
             and (scores := approaches.ngram_scores(development)).any()
         ):
-            return cls(parts)
+            return cls(parts, unmet)
         best = ranked(scores * (np.diff(ngrams.matrix.indptr) >= PEOPLE_TO_SHOW_A_WORD), 2 * _RANKED)
         people = (
             pd.DataFrame(ngrams.matrix[:, best].toarray()).groupby(rows.person_id.to_numpy()).max().sum().to_numpy()
@@ -141,7 +143,8 @@ class Ranking:
                     note,
                     folded=True,
                 ),
-            ]
+            ],
+            unmet,
         )
 
     @property

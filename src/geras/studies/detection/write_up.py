@@ -141,6 +141,10 @@ class Detected:
                 f"The experts may have seen a ranking made on {self.set_apart:,} of the rows, so every figure is from "
                 'the others. If they chose without it, set "terms_chosen_blind".'
             )
+        if self.ranking and (unmet := self.ranking.unmet):
+            found.append(
+                f"No note in a window affirms {len(unmet):,} of the experts' terms: those at 0% in tables/terms.csv."
+            )
         first, second, *_ = *self.cohort.flow, self.cohort.flow[0]
         if second.words == UNTOLD and first.rows - second.rows > 0.1 * first.rows:
             found.append(
