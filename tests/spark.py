@@ -16,6 +16,7 @@ def session(master, folder, result_cap="1g"):
         os.environ.setdefault("SPARK_HOME", os.path.dirname(pyspark.__file__))  # noqa: PTH120
         quick = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
         settings = {
+            "spark.driver.memory": "4g",
             "spark.driver.maxResultSize": result_cap,
             "spark.driver.extraJavaOptions": quick,
             "spark.executor.extraJavaOptions": quick,

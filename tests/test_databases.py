@@ -54,16 +54,16 @@ def test_omop_gives_the_same_from_a_server_as_from_files(server):
 
 
 def test_only_the_columns_and_days_that_are_needed_are_fetched(server):
-    url = events_view(server, "needs", "CASE WHEN n > 370 THEN (1 / (n - n))::text ELSE 'I50.9' END", 500)
+    url = events_view(server, "needs", "CASE WHEN n > 370 THEN (1 / (n - n))::text ELSE 'I50.9' END", 1500)
     server.run("""
         CREATE TABLE needs.people AS SELECT 1 AS person_id, NULL::date AS death_date, 'F' AS sex, 'Ann' AS name;
         CREATE ROLE analyst LOGIN PASSWORD 'x'; GRANT USAGE ON SCHEMA needs TO analyst;
         GRANT SELECT ON needs.events TO analyst; GRANT SELECT (person_id, death_date) ON needs.people TO analyst""")
     found = scores(server.url("needs", "analyst", "x"), as_of="2020-12-31")
-    assert found == {person: 1 if person <= 365 else None for person in range(1, 501)}
+    assert found == {person: 1 if person <= 365 else None for person in range(1, 1501)}
     dates = pd.DataFrame({"person_id": [1, 365], "index_date": ["2020-12-30", "2020-12-31"]})
     assert scores(url, index_dates=dates) == {1: None, 365: 1}
-    assert scores(url, window=100) == {person: 1 if person <= 100 else None for person in range(1, 501)}
+    assert scores(url, window=100) == {person: 1 if person <= 100 else None for person in range(1, 1501)}
     assert 'Table "events" could not be read' in error_of(scores, url, as_of="last-diagnosis")
     assert 'Table "people"' in error_of(scores, server.url("needs", "analyst", "x"), "segal", as_of="2020-12-31")
 
@@ -73,10 +73,10 @@ def test_a_first_table_that_ends_late_costs_no_one_their_window(server, tmp_path
         CREATE SCHEMA late;
         CREATE VIEW late.stray AS SELECT 0 AS person_id, DATE '2023-01-01' AS date, 'I10' AS code;
         CREATE VIEW late.claims AS SELECT n AS person_id, DATE '2021-01-01' - n AS date, 'I50.9' AS code
-        FROM generate_series(1, 500) n""")
+        FROM generate_series(1, 1500) n""")
     source = f'database = "{server.url("late")}"\n[[events]]\ntable = "stray"\n[[events]]\ntable = "claims"'
     found = scores(write(tmp_path, "source.toml", source))
-    assert found == {person: 1 if 1 <= person <= 365 else None for person in range(501)}
+    assert found == {person: 1 if 1 <= person <= 365 else None for person in range(1501)}
 
 
 def test_a_list_fetches_only_the_notes_of_its_window(server, saved):

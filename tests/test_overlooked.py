@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -50,6 +51,51 @@ def test_a_window_beyond_the_extract_is_no_true_zero_whatever_the_cover():
     ]
     few = data | {"events": events[:3]}
     assert statuses(few, as_of="2025-01-01") == {"a": "adapted: the window lies outside the dates of the data"}
+
+
+def daily(first, last, system="icd10cm", code="I10", **others):
+    return pd.DataFrame({"person_id": "a", "system": system, "code": code, "date": pd.date_range(first, last)} | others)
+
+
+def on_days(events, instrument, *days):
+    data = {"events": pd.concat(events), "coverage": table("person_id | start | end\na | 2000-01-01 |")}
+    data["people"] = table("person_id | birth_date\na | 1930-01-01")
+    dates = pd.DataFrame({"person_id": "a", "index_date": days})
+    return geras.score(data, instrument, index_dates=dates)[f"{instrument}_status"].tolist()
+
+
+def test_tests_that_outlast_the_diagnoses_do_not_move_the_end_of_the_data():
+    events = [daily("2018-01-01", "2021-03-31"), daily("2018-01-01", "2021-12-31", "loinc", "2160-0")]
+    assert str(geras.check(pd.concat(events)).last_day) == "2021-03-31"
+    assert on_days(events, "charlson", "2021-12-31") == ["adapted: the data end inside the window"]
+    assert str(geras.check(events[1]).last_day) == "2021-12-31"
+
+
+def test_a_missing_years_file_gives_no_true_zero():
+    events = [daily("2016-01-01", "2017-12-31"), daily("2019-03-01", "2020-12-31")]
+    assert on_days(events, "charlson", "2018-01-31", "2018-02-01", "2019-01-31", "2020-01-27", "2020-01-28") == [
+        "published",
+        "adapted: the data have a gap inside the window",
+        "missing: the window lies outside the dates of the data",
+        "adapted: the data have a gap inside the window",
+        "published",
+    ]
+    assert "gap from 2018-01-01 to 2019-02-28" in str(geras.check(pd.concat(events)))
+
+
+def test_sparse_or_quarterly_events_have_no_gap():
+    rng = np.random.default_rng(1)
+    for days in (rng.integers(0, 15_000, 1200), np.repeat(np.arange(80) * 91, 20)):
+        dates = pd.Timestamp("1980-01-01") + pd.to_timedelta(days, "D")
+        assert "gap" not in str(geras.check(pd.DataFrame({"person_id": "a", "code": "I10", "date": dates})))
+
+
+def test_a_kind_of_claim_that_stopped_before_the_window_is_as_good_as_none():
+    events = [daily("2016-01-01", "2021-12-31", setting="outpatient")]
+    events += [daily("2016-01-01", "2016-12-31", "icd10", "R296", setting="inpatient")]
+    early, late = on_days(events, "hfrs", "2018-01-31", "2021-12-31")
+    assert not early.startswith("missing")
+    assert [late] == on_days(events[:1], "hfrs", "2021-12-31") == ["missing: no inpatient claims in the data"]
 
 
 @pytest.mark.parametrize("day", ["1900-01-01", "9999-12-31"])

@@ -18,6 +18,7 @@ from geras.cohorts.cohort import with_reach
 from geras.errors import GerasError, counted
 from geras.records.engine import Engine
 from geras.records.tables import Records
+from geras.records.windows import gaps_in_words
 from geras.report.findings import Findings, Table
 from geras.report.study_files import write_study
 from geras.report.text import reading_cautions
@@ -94,6 +95,7 @@ def run(
             if isinstance(settings, Study):
                 records = stack.enter_context(opened(settings.data, settings.needs, work, reading))
                 records = with_reach(records, settings.data_begin, settings.data_end)
+                records.remarks += gaps_in_words(records)
                 try:
                     findings = _finished(settings, Run(records, steps, workers, folder.path, work))
                 except NotEstimableError as problem:

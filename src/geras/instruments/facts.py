@@ -3,16 +3,18 @@
 An instrument asks its questions here and gets back SQL over the columns of `Facts.query()`.
 """
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Collection, Iterable
+from datetime import date
+from functools import cached_property, partial
 
 from geras.instruments.confirmation import confirmed_codes
 from geras.instruments.definition import Confirmation
 from geras.instruments.patterns import CodeIndex, CodeLists, Codes
 from geras.instruments.signals import Scope, Signals
 from geras.records.sql import among, select_list
+from geras.records.systems import CARE_CODES
 from geras.records.tables import SETTINGS, UNREADABLE, Records
-from geras.records.windows import IndexDates, Window, ages, is_current_cover, span_of, unbroken_cover
+from geras.records.windows import IndexDates, Span, Window, ages, is_current_cover, span_of, unbroken_cover
 
 
 class Facts:
@@ -32,6 +34,26 @@ class Facts:
             return {}
         found = f"SELECT DISTINCT system, code FROM {self.records.set_aside} WHERE code IS NOT NULL"
         return dict(self.records.engine.rows(f"SELECT system, list(code) FROM ({found}) GROUP BY system"))
+
+    def lack(self, column: str, values: Collection[str | None], window: Window) -> str:
+        """Whether the data as a whole have no event of these systems or settings, or none in the years of a window."""
+        held: Collection[str | None] = self.records.codes.keys() if column == "system" else self.records.settings
+        if not any(value in values for value in held):
+            return "TRUE"
+        if all(value in values for value in held) or not (self.span and self.span.is_sure):
+            return "FALSE"
+        days = [day for value in values for day in self._ends.get((column, value), ())]
+        return Span(min(days), max(days)).misses(window, "index_date") if days else "FALSE"
+
+    @cached_property
+    def _ends(self) -> dict[tuple[str, str | None], list[date]]:
+        """Days that include the first and last of each system, and of each setting's diagnoses and procedures."""
+        ends: dict[tuple[str, str | None], list[date]] = {}
+        query = f"SELECT system, setting, min(date), max(date) FROM {self.records.relations['events']} GROUP BY 1, 2"
+        for system, setting, *days in self.records.engine.rows(query):
+            for key in [("system", system), *[("setting", setting)] * (system in CARE_CODES)]:
+                ends.setdefault(key, []).extend(filter(None, days))
+        return ends
 
     def has_set_aside(self, lists: Iterable[CodeLists], window: Window, settings: Iterable[str] | None) -> str:
         """Whether a row that could not be used might have been one of these codes in the window."""

@@ -3,7 +3,7 @@
 In SQL a status is one number. Only the few numbers that occur are put into words.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from geras.instruments.formula import Formula
 from geras.instruments.patterns import CodeLists
@@ -62,10 +62,11 @@ class Status:
         if self._held and self._foreign == self._held:
             yield "TRUE", self._cannot_read("the data hold")
         listed = sorted({system for condition in definition.conditions for system in condition.codes})
-        if not self._readable and records.codes and not records.codes.keys() & listed:
-            yield "TRUE", f"no {self._titles(listed)} codes in the data"
-        if definition.settings and records.settings and not self._formula.scope(definition.settings).settings:
-            yield "TRUE", f"no {' or '.join(sorted(definition.settings))} claims in the data"
+        if not self._readable and records.codes:
+            yield self._lack("system", listed), f"no {self._titles(listed)} codes in the data"
+        if definition.settings and records.settings:
+            none_there = self._lack("setting", [*definition.settings, None])
+            yield none_there, f"no {' or '.join(sorted(definition.settings))} claims in the data"
         if definition.terms and "people" not in records.relations:
             yield ("TRUE", "no table of people, for " + ", ".join(_TERM_FACTS[term] for term in definition.terms))
 
@@ -90,7 +91,8 @@ class Status:
             self._any(self._foreign, definition.settings),
             negated(self._any(self._readable, definition.settings)),
         ]
-        yield all_of(only_foreign), self._cannot_read("the window holds")
+        none_readable = self._lack("system", self._readable) if self._foreign else "FALSE"
+        yield any_of([all_of(only_foreign), none_readable]), self._cannot_read("the window holds")
         for term in definition.terms:
             yield f"{_TERM_FACTS[term]} IS NULL", f"{_TERM_FACTS[term]} unknown"
 
@@ -113,17 +115,18 @@ class Status:
         if (span := self._facts.span) and span.is_sure:
             yield span.begins_inside(definition.window, "index_date"), "the data begin inside the window"
             yield span.ends_inside("index_date"), "the data end inside the window"
+            yield span.has_gap_inside(definition.window, "index_date"), "the data have a gap inside the window"
         elif span and self._facts.has_cover:
             yield span.misses(definition.window, "index_date"), _OUTSIDE
         if self._facts.has_cover and records.cover_is_inferred:
             yield negated(is_covered(definition.window, "index_date")), "observed for only part of the window"
-        if self._readable and not self._held:
-            yield "TRUE", "no diagnoses in the data"
+        if self._readable:
+            yield self._lack("system", ANY_DIAGNOSES), "no diagnoses in the data"
         for expected in definition.expects:
-            if expected in SETTINGS and records.settings and not records.settings & {expected, None}:
-                yield "TRUE", f"no {expected} claims in the data"
-            elif expected not in SETTINGS and expected not in records.codes:
-                yield "TRUE", f"no {TITLES[expected]} codes in the data"
+            if expected not in SETTINGS:
+                yield self._lack("system", [expected]), f"no {TITLES[expected]} codes in the data"
+            elif records.settings:
+                yield self._lack("setting", [expected, None]), f"no {expected} claims in the data"
         if any(item.condition.settings for item in items):
             unstated = self._events.scope(definition.window, [None])
             codes = frozenset().union(*(item.codes for item in items if item.condition.settings))
@@ -141,6 +144,9 @@ class Status:
             self._facts.has_set_aside(lists, definition.window, settings) for settings, lists in by_settings.items()
         )
         yield any_of(aside), _SET_ASIDE
+
+    def _lack(self, column: str, values: Collection[str | None]) -> str:
+        return self._facts.lack(column, values, self._definition.window)
 
     def _any(self, systems: Iterable[str], settings: frozenset[str] | None) -> str:
         return self._events.any(self._events.index.of_systems(systems), self._formula.scope(settings))

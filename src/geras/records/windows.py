@@ -1,19 +1,21 @@
 """The rules of time: windows, index dates, age and cover."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date
+from datetime import date, timedelta
 from statistics import median
 
 from geras.errors import GerasError
 from geras.records.engine import Engine
-from geras.records.sql import all_of, days_from, is_in, literal
+from geras.records.sql import all_of, any_of, days_from, is_in, literal
 from geras.records.systems import DIAGNOSES
 from geras.records.tables import Records
 
 ALLOWED_GAP_DAYS = 31
 MAX_WINDOW_DAYS = 36_525
+ROWS_TO_BE_SURE = 1000  # Fewer events say little about where an extract begins and ends.
 OLDEST = 120  # An age beyond this comes from a placeholder birth date.
+_NEIGHBOURS = 30  # The days with records beside a gap, which show how far apart such days usually are.
 
 
 @dataclass(frozen=True)
@@ -126,13 +128,31 @@ def _end_of(days: Mapping[int, int]) -> int:
         later_rows += days[ordered[place]]
         if later_rows > max(total / 100, 1 if total >= 20 else 0):
             break
-        before = ordered[max(0, place - 30) : place]
-        usual_gap = (before[-1] - before[0]) / max(1, len(before) - 1)
-        if ordered[place] - before[-1] > max(14, 10 * usual_gap):
+        before = ordered[max(0, place - _NEIGHBOURS) : place]
+        if ordered[place] - before[-1] > max(14, 10 * _usual_gap(before)):
             last = before[-1]
-    # Large data have so many mistyped dates that they leave no gap, but their days are nearly empty.
+    return max((day for day in _in_use(days) if day <= last), default=last)
+
+
+def gaps_in(days: Mapping[date, int]) -> list[tuple[date, date]]:
+    """The first and last day of each empty stretch that chance cannot explain, as when a year's file is missing."""
+    used, gaps = _in_use({day.toordinal(): rows for day, rows in days.items()}), []
+    for place in range(1, len(used)):
+        if (length := used[place] - used[place - 1] - 1) > ALLOWED_GAP_DAYS:
+            before, after = used[max(0, place - _NEIGHBOURS) : place], used[place : place + _NEIGHBOURS]
+            if len(before) == len(after) == _NEIGHBOURS and length > 20 * max(map(_usual_gap, (before, after))):
+                gaps.append((date.fromordinal(before[-1] + 1), date.fromordinal(after[0] - 1)))
+    return gaps
+
+
+def _usual_gap(days: list[int]) -> float:
+    return (days[-1] - days[0]) / max(1, len(days) - 1)
+
+
+def _in_use(days: Mapping[int, int]) -> list[int]:
+    """In order. Large data have so many mistyped dates that they leave no gap, but their days are nearly empty."""
     busy_day = median(sorted(days.values())[-max(1, len(days) // 10) :])
-    return max((day for day in ordered if day <= last and days[day] >= busy_day / 200), default=last)
+    return sorted(day for day, rows in days.items() if rows >= busy_day / 200)
 
 
 @dataclass(frozen=True)
@@ -141,10 +161,21 @@ class Span:
 
     first: date
     last: date
-    is_sure: bool  # A few rows say little about where an extract begins and ends.
+    is_sure: bool = True
+    gaps: Sequence[tuple[date, date]] = ()
 
     def misses(self, window: Window, index_date: str) -> str:
-        return f"({index_date} < {literal(self.first)} OR {index_date} - {window.days - 1} > {literal(self.last)})"
+        start = f"{index_date} - {window.days - 1}"
+        in_a_gap = (f"({start} >= {literal(first)} AND {index_date} <= {literal(last)})" for first, last in self.gaps)
+        return any_of([f"{index_date} < {literal(self.first)}", f"{start} > {literal(self.last)}", *in_a_gap])
+
+    def has_gap_inside(self, window: Window, index_date: str) -> str:
+        allowed = timedelta(ALLOWED_GAP_DAYS)
+        return any_of(
+            f"({index_date} >= {literal(first + allowed)} AND {index_date} - {window.days - 1} <= "
+            f"{literal(last - allowed)})"
+            for first, last in self.gaps
+        )
 
     def begins_inside(self, window: Window, index_date: str) -> str:
         return f"{index_date} - {window.days - 1} < {literal(self.first)} - {ALLOWED_GAP_DAYS}"
@@ -154,11 +185,19 @@ class Span:
 
 
 def span_of(records: Records) -> Span | None:
+    is_sure = records.days.total() >= ROWS_TO_BE_SURE and not records.dates_shifted
+    gaps = gaps_in(records.days) if is_sure else ()
     if records.reach:
-        return Span(*records.reach, is_sure=True)
+        return Span(*records.reach, gaps=gaps)
     if not records.days or records.dates_shifted:
         return None
-    return Span(first_day(records.days), last_day(records.days), is_sure=records.days.total() >= 1000)
+    return Span(first_day(records.days), last_day(records.days), is_sure, gaps)
+
+
+def gaps_in_words(records: Records, since: date = date.min) -> list[str]:
+    span = span_of(records)
+    gaps = [gap for gap in span.gaps if max(span.first, since) < gap[1] and gap[0] < span.last] if span else []
+    return [f"The events have a gap from {first} to {last}. Is a file missing?" for first, last in gaps]
 
 
 def ages(people: str, day: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from geras.records import catalogue
 from geras.records.sql import is_in
 from geras.records.systems import has_shape
 from geras.records.tables import FileRead, Problem, Records
-from geras.records.windows import beside_events, last_day
+from geras.records.windows import beside_events, gaps_in_words, last_day
 from geras.report.text import aligned
 
 _SHOWN = 10
@@ -99,7 +99,7 @@ def check(records: Records) -> Check:
     last = last_day(records.days) if records.days and not records.dates_shifted else None
     return Check(
         records.layout, records.read, records.not_read, records.unread_columns, people, rows, systems, settings, last,
-        _time(records, last), unknown, records.problems, records.remarks,
+        _time(records, last), unknown, records.problems, [*records.remarks, *gaps_in_words(records)],
     )  # fmt: skip
 
 

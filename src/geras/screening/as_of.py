@@ -11,7 +11,7 @@ from geras.errors import GerasError
 from geras.records.sql import days_from, first_that_holds, is_in, literal
 from geras.records.systems import CARE_CODES, DRUGS
 from geras.records.tables import Records
-from geras.records.windows import ALLOWED_GAP_DAYS, last_day
+from geras.records.windows import ALLOWED_GAP_DAYS, gaps_in_words, last_day
 from geras.report.findings import Table, capital
 
 _PERIOD, _LATEST, _EARLIER = 30, 3, 12
@@ -59,6 +59,7 @@ def require_window(records: Records, day: date, days: int, is_whole: bool) -> No
         if is_whole:
             raise GerasError(f"{problem}\nGive data that reach back so far.")
         records.remarks.append(problem)
+    records.remarks += gaps_in_words(records, since=day - timedelta(days))
 
 
 def completeness(records: Records, day: date) -> tuple[Table | None, list[str]]:

@@ -36,6 +36,7 @@ class Assembly:
         self._listed: set[str] = set()
         self._pieces: dict[str, list[Piece]] = defaultdict(list)
         self._dated: dict[bool, str] = {}  # An events file of each kind.
+        self._other_days = Counter[date]()  # Drugs and tests often outlast the claims, so they count only if alone.
 
     def add(self, kind: str, table: Table, mapping: Mapping) -> None:
         """Events come before people, whose `age` is read only if the events have no dates."""
@@ -147,15 +148,16 @@ class Assembly:
         self._keep("events", cleaning, self._with_the_rest("events", cleaning, columns))
         if codes.met:
             self._dated[days is not None] = table.name
-        if codes.met.keys() <= set(CARE_CODES):
-            self.records.settings |= setting.met if codes.met else set()
-        else:
-            claims = cleaning.select({"setting": setting.sql}, is_in(codes.system, CARE_CODES))
-            self.records.settings.update(row[0] for row in self.engine.rows(f"SELECT DISTINCT * FROM ({claims})"))
         for system, met in codes.met.items():
             self.records.codes.setdefault(system, set()).update(met)
-        if days and codes.met and mapping.marks_last_day:
-            self.records.days.update({day: rows for day, rows in days.rows.items() if day.year in REAL_YEARS})
+        if not codes.met:
+            return
+        settings, care_days = setting.met, days.rows if days else Counter[date]()
+        if not codes.met.keys() <= set(CARE_CODES):
+            self._other_days += care_days if mapping.marks_last_day else Counter()
+            settings, care_days = _of_care(cleaning, codes.system, setting.sql, columns.get("date"))
+        self.records.settings |= settings
+        self.records.days.update(_real(care_days) if mapping.marks_last_day else ())
 
     def _add_people(self, cleaning: Cleaning) -> None:
         mapping = cleaning.mapping
@@ -233,6 +235,7 @@ class Assembly:
 
     def finish(self) -> Records:
         records = self.records
+        records.days = records.days or _real(self._other_days)
         self.fetching.confirm()
         if len(self._dated) == 2:
             raise GerasError(
@@ -258,6 +261,20 @@ class Assembly:
         with self.engine.transient(), self.engine.step("Checking the identifiers"):
             check_that_ids_meet(records, {kind: pieces[0].name for kind, pieces in self._pieces.items()})
         return records
+
+
+def _of_care(cleaning: Cleaning, system: str, setting: str, day: str | None) -> tuple[set[str | None], Counter[date]]:
+    """The settings of a table's diagnoses and procedures, and how many of them each day has."""
+    claims = cleaning.select({"setting": setting, "day": day or "CAST(NULL AS DATE)"}, is_in(system, CARE_CODES))
+    settings, days = set[str | None](), Counter[date]()
+    for met, on, rows in cleaning.engine.rows(f"SELECT setting, day, count(*) FROM ({claims}) GROUP BY 1, 2"):
+        settings.add(met)
+        days.update({on: rows} if on else {})
+    return settings, days
+
+
+def _real(days: Counter[date]) -> Counter[date]:
+    return Counter({day: rows for day, rows in days.items() if day.year in REAL_YEARS})
 
 
 def _unless_placeholder(day: str) -> str:

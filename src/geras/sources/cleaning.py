@@ -141,7 +141,5 @@ def too_many(problems: Sequence[tuple[Problem, str]], total: int | None) -> Gera
     """The error for a table with more unusable rows than the limit. It lists every kind of fault at once."""
     lines = [f"{p.first}: {p.reason} ({counted(p.rows, 'row')}).\n{remedy}" for p, remedy in problems]
     if total:
-        lines.append(
-            f"geras stops when more than {MAX_UNUSABLE:.0%} of rows are unusable. Here there are {total:,} in all."
-        )
+        lines.append(f"geras stops when more than {MAX_UNUSABLE:.0%} of rows are unusable. Here {total:,} were read.")
     return GerasError("\n".join(lines))

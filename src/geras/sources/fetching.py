@@ -6,7 +6,7 @@ from datetime import date
 from functools import cached_property
 
 from geras.records.tables import Records
-from geras.records.windows import are_shifted, last_day
+from geras.records.windows import ROWS_TO_BE_SURE, are_shifted, last_day
 from geras.sources import keyed
 from geras.sources.files.file import File, RemoteTable
 from geras.sources.mapping import LookBack
@@ -33,10 +33,13 @@ class Fetching:
         look_back, remote = self._look_back, dated_on_a_server(files, column)
         if not (remote and look_back and look_back.table == kind):
             return None
+        held = sum((file.days(column) for file in remote), Counter[date]())
+        if kind == "events" and held.total() < ROWS_TO_BE_SURE:  # A status then speaks of all the days.
+            return None
         if look_back.as_of is not None:
             earliest, latest = self._index_dates
         else:
-            days = self._records.days or sum((file.days(column) for file in remote), Counter[date]())
+            days = self._records.days or held
             if not days or are_shifted(days):
                 return None
             self._guess = self._guess or _before(last_day(days), _SLACK_DAYS)
