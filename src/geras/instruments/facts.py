@@ -36,7 +36,7 @@ class Facts:
         return dict(self.records.engine.rows(f"SELECT system, list(code) FROM ({found}) GROUP BY system"))
 
     def lack(self, column: str, values: Collection[str | None], window: Window) -> str:
-        """Whether the data as a whole have no event of these systems or settings, or none in the years of a window."""
+        """Whether the data have no event of these systems or settings, or only before the window or only after it."""
         held: Collection[str | None] = self.records.codes.keys() if column == "system" else self.records.settings
         if not any(value in values for value in held):
             return "TRUE"

@@ -5,10 +5,9 @@ import pyarrow as pa
 
 from geras.text.kernels import inner, kernel
 from geras.text.tags import LINE, MID_TERM, NUMBER, SPACED, TERM, TITLED, WORD, WRAPPED
-from geras.text.tokens import EMPTY, PRIME, Hashes, Ints, Text, Tokens, tokenise
+from geras.text.tokens import EMPTY, Hashes, Ints, Text, Tokens, tokenise
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
-_STOPS = tuple(np.uint64((int(EMPTY) ^ ord(sign)) * int(PRIME) % 2**64) for sign in ".!?")  # Their hashes.
 
 
 class Phrases:
@@ -16,7 +15,8 @@ class Phrases:
 
     def __init__(self, phrases: pa.Array, loosely: bool = False) -> None:
         """`loosely` lets numbers and signs stand between a phrase's words, as they may in an n-gram."""
-        self._loosely, text = loosely, Text(phrases)
+        self._loosely, self._stops = loosely, tokenise(Text(pa.array([". ! ?"]))).hashes
+        text = Text(phrases)
         tokens = tokenise(text)
         slots = 1 << (2 * len(tokens.starts) + 1).bit_length()
         self._keys, self._numbers = np.zeros(slots, np.uint64), np.full(slots, -1, np.int64)
@@ -29,7 +29,7 @@ class Phrases:
         A phrase may not run into the middle of a term that has been tagged.
         """
         lengths, numbers = np.zeros((2, len(tokens.tags)), np.int64)
-        _match(tokens.hashes, tokens.tags, self._keys, self._numbers, self._loosely, lengths, numbers)
+        _match(tokens.hashes, tokens.tags, self._keys, self._numbers, self._loosely, self._stops, lengths, numbers)
         return lengths, numbers
 
 
@@ -45,8 +45,8 @@ def _step(key: np.uint64, token: np.uint64, keys: Hashes) -> tuple[np.uint64, in
 
 
 @inner
-def _ends_sentence(hashes: Hashes, tags: Ints, at: int) -> bool:
-    return hashes[at] in _STOPS and (at + 1 == len(tags) or tags[at + 1] & (SPACED | TITLED) != 0)
+def _ends_sentence(hashes: Hashes, tags: Ints, at: int, stops: Hashes) -> bool:
+    return hashes[at] in stops and (at + 1 == len(tags) or tags[at + 1] & (SPACED | TITLED) != 0)
 
 
 @kernel
@@ -63,7 +63,9 @@ def _insert(hashes: Hashes, edges: Ints, keys: Hashes, numbers: Ints, first_alik
 
 
 @kernel
-def _match(hashes: Hashes, tags: Ints, keys: Hashes, numbers: Ints, loosely: bool, lengths: Ints, found: Ints) -> None:
+def _match(
+    hashes: Hashes, tags: Ints, keys: Hashes, numbers: Ints, loosely: bool, stops: Hashes, lengths: Ints, found: Ints
+) -> None:
     for first in range(len(tags)):
         for any_number in range(2):  # Numbers as they are written, then as the wildcard.
             key, seen, has_skipped = _MIX, 0, False
@@ -73,7 +75,7 @@ def _match(hashes: Hashes, tags: Ints, keys: Hashes, numbers: Ints, loosely: boo
                 seen |= tags[at]
                 longer, slot = _step(key, EMPTY if any_number and tags[at] & NUMBER else hashes[at], keys)
                 if not keys[slot] or (has_skipped and not tags[at] & WORD):
-                    if not loosely or at == first or tags[at] & WORD or _ends_sentence(hashes, tags, at):
+                    if not loosely or at == first or tags[at] & WORD or _ends_sentence(hashes, tags, at, stops):
                         break
                     has_skipped = True
                     continue
