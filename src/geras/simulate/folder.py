@@ -1,6 +1,5 @@
 """The output folder. Tables are written a chunk at a time, and replace only files that the simulator wrote."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -12,6 +11,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from geras.errors import GerasError
+from geras.sources.files.file import digest_of
 from geras.store.outputs import staged
 
 FILES = {
@@ -39,7 +39,7 @@ def write_tables(folder: Path, chunks: Iterable[Mapping[str, pa.Table]]) -> Coun
                     rows[name] += len(table)
         # The earlier files stay listed, in case the run is stopped before all of them are replaced.
         with staged(folder / _DIGESTS) as path:
-            path.write_text("\n".join(sorted({*earlier.values(), *map(_digest, partial.values())})), encoding="ascii")
+            path.write_text("\n".join(sorted({*earlier.values(), *map(digest_of, partial.values())})), encoding="ascii")
     for name in earlier.keys() - partial.keys():
         (folder / FILES[name]).unlink()
     return rows
@@ -47,7 +47,7 @@ def write_tables(folder: Path, chunks: Iterable[Mapping[str, pa.Table]]) -> Coun
 
 def _earlier_files(folder: Path) -> dict[str, str]:
     listed = (folder / _DIGESTS).read_text("ascii", "replace").split() if (folder / _DIGESTS).is_file() else []
-    found = {name: _digest(folder / file) for name, file in FILES.items() if (folder / file).exists()}
+    found = {name: digest_of(folder / file) for name, file in FILES.items() if (folder / file).exists()}
     for name, digest in found.items():
         if digest not in listed:
             raise GerasError(
@@ -55,11 +55,6 @@ def _earlier_files(folder: Path) -> dict[str, str]:
                 "Move it, or choose another folder."
             )
     return found
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _writer(path: Path, name: str, schema: pa.Schema, stack: ExitStack) -> Any:

@@ -4,7 +4,6 @@ import csv
 import heapq
 import io
 import itertools
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +15,7 @@ from geras.sources.notes import Notes
 from geras.topics.arrays import Doubles
 from geras.topics.model import TopicModel
 from geras.topics.sampling import drawn
+from geras.topics.tokens import A_WORD
 
 SURVEYED_NOTES = 5000
 EXAMPLES = 3
@@ -81,7 +81,7 @@ def _passage(text: str, words: list[str]) -> list[str]:
     """The stretch of a note with the most of a topic's words."""
     wanted = set(words)
     text = " ".join(text.split())
-    hits = [found.span() for found in re.finditer(r"[^\W\d_]+(?:-[^\W\d_]+)*", text) if found[0].lower() in wanted]
+    hits = [found.span() for found in A_WORD.finditer(text) if found[0].lower() in wanted]
     starts = np.array([start for start, _ in hits] or [0])
     densest = starts[(np.searchsorted(starts, starts + _PASSAGE_CHARACTERS - 60) - np.arange(len(starts))).argmax()]
     begin = (text.find(" ", densest - 40, densest) + 1 or densest) if densest > 40 else 0

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from geras.topics.arrays import Int32s, Int64s
 
+A_WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")  # To find in a text the words that the tokeniser gives.
 _LAST_LETTER = 0x32400
 _HYPHEN = ord("-")
 _PLAIN = {"\u2010": "-", "\u2011": "-"} | {chr(n): unicodedata.normalize("NFKC", chr(n)) for n in range(0xFB00, 0xFB07)}

@@ -26,6 +26,7 @@ from geras.studies.detection.approaches import Approaches
 from geras.studies.detection.predictors import TERM
 from geras.studies.shared.cohort_section import PEOPLE_TO_SHOW_A_WORD
 from geras.studies.shared.evaluation import agreement_table
+from geras.topics.tokens import A_WORD
 
 PAPERS_TERMS = ("steady", "unsteady", "cane", "muscle tenderness", "walker")
 KIND, MAX_TERMS = "terms", 1000
@@ -157,7 +158,7 @@ def _in_context(terms: Sequence[str], notes: Notes) -> dict[str, list[str]]:
     wanted = {t: re.compile(r"(?i)\b" + r"[\W\d]+".join(map(re.escape, t.split())) + r"\b") for t in terms}
     for batch in notes.batches("Finding each n-gram in context"):
         for text in batch["text"].to_pylist() if wanted else ():
-            words = set(re.findall(r"[^\W\d_]+(?:-[^\W\d_]+)*", text.lower()))
+            words = set(A_WORD.findall(text.lower()))
             for term in [term for term in wanted if words.issuperset(term.split())]:
                 if hit := wanted[term].search(text):
                     passage = " ".join(text[max(0, hit.start() - _AROUND) : hit.end() + _AROUND].split())
