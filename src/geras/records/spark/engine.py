@@ -26,12 +26,14 @@ from geras.errors import GerasError
 from geras.records.engine import ROW_BITS, Engine, QueryError, megabytes_of
 from geras.records.spark.dialect import for_spark
 
+_IN_A_PLAN_BYTES = 1 << 20  # A larger table from the driver would slow the planning of every query that uses it.
 _SETTINGS = {
     "spark.sql.ansi.enabled": "true",
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.variable.substitute": "false",
     "spark.sql.legacy.parquet.nanosAsLong": "true",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "1024",
+    "spark.sql.execution.arrow.localRelationThreshold": str(_IN_A_PLAN_BYTES),
     # A broadcast passes through the driver, so only the tables that came from there have one.
     "spark.sql.autoBroadcastJoinThreshold": "-1",
     "spark.sql.adaptive.autoBroadcastJoinThreshold": "-1",
@@ -139,6 +141,8 @@ class Spark(Engine):
     def attach(self, table: pa.Table) -> str:
         with self._errors():
             frame = self._spark.createDataFrame(pa.table(list(map(_plain, table.columns)), table.column_names))
+            if table.nbytes > _IN_A_PLAN_BYTES:  # It arrives with a partition for each batch.
+                frame = frame.coalesce(self._spark.sparkContext.defaultParallelism).localCheckpoint()
             return self._named(frame.hint("broadcast") if table.nbytes < _BROADCAST_BYTES else frame)
 
     def parquet(self, paths: Sequence[Path], first: int | None = None) -> str:
