@@ -14,6 +14,8 @@ from geras.records.systems import DIAGNOSES
 from geras.records.tables import COLUMNS, Records
 from geras.records.windows import (
     ALLOWED_GAP_DAYS,
+    NO_BEGINNING,
+    NO_END,
     IndexDates,
     Window,
     ages,
@@ -28,7 +30,6 @@ from geras.sources.keyed import Keyed
 EVE = "(index_date - 1)"  # The last day that predictors may see.
 FOR_EVER = 100_000  # Days.
 COVARIATE = "covariate: "  # How the user's own columns begin.
-_NO_BEGINNING, _NO_END = date(1800, 1, 1), date(9000, 1, 1)
 _DAYS_TO_SHOW_A_SPAN = 12
 
 
@@ -217,7 +218,7 @@ def with_reach(records: Records, begin: date | None, end: date | None) -> Record
         records = replace(records, relations={k: rows for k, rows in records.relations.items() if k != "coverage"})
     span = span_of(records)
     if not span:
-        first, last = _NO_BEGINNING, _NO_END
+        first, last = NO_BEGINNING, NO_END
     elif shown := shown_span(records):
         first, last = shown
         if begin and (first - begin).days > ALLOWED_GAP_DAYS:
@@ -225,7 +226,7 @@ def with_reach(records: Records, begin: date | None, end: date | None) -> Record
     else:
         ends = [("death_date", records.relations["people"]), ('"end"', records.relations.get("coverage"))]
         latest = (f"SELECT max({c}) FROM {rows} WHERE {c} <= {literal(date.today())}" for c, rows in ends if rows)
-        first, last = _NO_BEGINNING, max(filter(None, [span.last, *map(records.engine.value, latest)]))
+        first, last = NO_BEGINNING, max(filter(None, [span.last, *map(records.engine.value, latest)]))
     return replace(records, reach=(begin or first, end or last))
 
 

@@ -13,6 +13,7 @@ from geras.records.tables import Records
 
 ALLOWED_GAP_DAYS = 31
 MAX_WINDOW_DAYS = 36_525
+NO_BEGINNING, NO_END = date(1800, 1, 1), date(9000, 1, 1)
 ROWS_TO_BE_SURE = 1000  # Fewer events say little about where an extract begins and ends.
 OLDEST = 120  # An age beyond this comes from a placeholder birth date.
 _NEIGHBOURS = 30  # The days with records beside a gap, which show how far apart such days usually are.

@@ -6,13 +6,12 @@ from datetime import date
 from functools import cached_property
 
 from geras.records.tables import Records
-from geras.records.windows import ROWS_TO_BE_SURE, are_shifted, last_day
+from geras.records.windows import NO_END, ROWS_TO_BE_SURE, are_shifted, last_day
 from geras.sources import keyed
 from geras.sources.files.file import File, RemoteTable
 from geras.sources.mapping import LookBack
 
 _SLACK_DAYS = 92  # The first table of events may end later than the data as a whole do.
-_NO_END = date(9000, 1, 1)
 
 
 class TooFewDaysError(Exception):
@@ -33,18 +32,19 @@ class Fetching:
         look_back, remote = self._look_back, dated_on_a_server(files, column)
         if not (remote and look_back and look_back.table == kind):
             return None
-        held = sum((file.days(column) for file in remote), Counter[date]())
-        if kind == "events" and held.total() < ROWS_TO_BE_SURE:  # A status then speaks of all the days.
+        if (
+            kind == "events" and _days_of(remote, column).total() < ROWS_TO_BE_SURE
+        ):  # A status then speaks of all the days.
             return None
         if look_back.as_of is not None:
             earliest, latest = self._index_dates
         else:
-            days = self._records.days or held
+            days = self._records.days or _days_of(remote, column)
             if not days or are_shifted(days):
                 return None
             self._guess = self._guess or _before(last_day(days), _SLACK_DAYS)
-            earliest, latest = self._guess, _NO_END
-        return _before(earliest, look_back.days - 1), min(latest, _NO_END)
+            earliest, latest = self._guess, NO_END
+        return _before(earliest, look_back.days - 1), min(latest, NO_END)
 
     def confirm(self) -> None:
         """Once every table has been read."""
@@ -61,6 +61,10 @@ class Fetching:
         table = keyed.read_table(given, "index dates", engine, columns, list(columns), date_format=self._date_format)
         earliest, latest = engine.rows(f"SELECT min(index_date), max(index_date) FROM {table.relation}")[0]
         return earliest, latest
+
+
+def _days_of(tables: Sequence[RemoteTable], column: str) -> Counter[date]:
+    return sum((table.days(column) for table in tables), Counter[date]())
 
 
 def _before(day: date, days: int) -> date:
